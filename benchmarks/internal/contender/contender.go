@@ -39,6 +39,8 @@ type Setup struct {
 	Addr       string
 	RedisMajor int
 	Origin     *Origin
+	// Keys is the number of shops that an HTTP server has a page for.
+	Keys int
 
 	// Entries is the size of L1. Zero means tiercache's default.
 	Entries int

@@ -123,6 +123,24 @@ func openShops(ctx context.Context, dial dialer, addr string, options tier.Optio
 }
 
 func openTier[K comparable, V any](ctx context.Context, dial dialer, addr string, options tier.Options[K, V]) (*tier.Cache[K, V], func(), error) {
+	node, closeAll, err := openNode(ctx, dial, addr)
+	if err != nil {
+		return nil, nil, err
+	}
+	options.TTL = ttl
+	if addr == "" {
+		options.MaxStaleness = ttl // which is how long a disconnected node keeps an entry
+	}
+	cache, err := tier.New(node, "shops", options)
+	if err != nil {
+		closeAll()
+		return nil, nil, err
+	}
+	return cache, closeAll, nil
+}
+
+// openNode returns a node that has reached Redis, unless addr is empty.
+func openNode(ctx context.Context, dial dialer, addr string) (*tier.Node, func(), error) {
 	conn, closeConn, err := dial(addr)
 	if err != nil {
 		return nil, nil, err
@@ -136,19 +154,13 @@ func openTier[K comparable, V any](ctx context.Context, dial dialer, addr string
 		_ = node.Close() // What is still queued was for a server that is about to stop.
 		closeConn()
 	}
-
-	options.TTL = ttl
-	if addr == "" {
-		options.MaxStaleness = ttl // which is how long a disconnected node keeps an entry
-	} else {
-		err = AwaitConnected(ctx, node)
+	if addr != "" {
+		if err := AwaitConnected(ctx, node); err != nil {
+			closeAll()
+			return nil, nil, err
+		}
 	}
-	cache, newErr := tier.New(node, "shops", options)
-	if err := errors.Join(err, newErr); err != nil {
-		closeAll()
-		return nil, nil, err
-	}
-	return cache, closeAll, nil
+	return node, closeAll, nil
 }
 
 // AwaitConnected waits for the node to reach Redis. On a busy machine, Open may

@@ -1,4 +1,5 @@
-// Package server runs Redis on loopback, behind a faulty network if need be.
+// Package server runs Redis and nginx on loopback, and Redis behind a faulty network
+// if need be.
 package server
 
 import (

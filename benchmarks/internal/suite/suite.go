@@ -48,7 +48,7 @@ type Row struct {
 // Rows returns every row in the order in which they must run.
 func Rows() []Row {
 	return []Row{
-		l1Hit(), l1HitAlone(), l1HitIntegers(), l1HitStrict(), l1HitAudited(), l2Hit(), l2HitAlone(), coldMiss(), getMany(), mix(),
+		l1Hit(), l1HitAlone(), l1HitIntegers(), l1HitStrict(), l1HitAudited(), l2Hit(), l2HitAlone(), coldMiss(), getMany(), mix(), httpHit(),
 		redisBytes(), heapBytes(), growth(), traces(), loopsAndScans(),
 		stampede(), deleteDuringLoad(), lostInvalidation(), silentRedis(), overload(), sharedKey(),
 		// These come last. OpenTelemetry's globals cannot be unset, and after tier.Fresh every hit costs more.

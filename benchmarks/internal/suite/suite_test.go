@@ -36,6 +36,7 @@ func TestEveryRow(t *testing.T) {
 	wantTargets := map[string]int{
 		"speed/l1-hit": 10, "speed/l1-hit-traced": 2, "speed/l1-hit-strict": 2, "speed/l2-hit": 2, "speed/l2-hit-alone": 2, "speed/cold-miss": 2,
 		"speed/l1-hit-audited": 1, "speed/get-many": 2, "memory/redis": 1, "memory/l1": 1, "memory/growth": 3, "hits/traces": 1, "hits/loops-and-scans": 1,
+		"speed/http-hit": 1,
 	}
 	run := func(row Row) {
 		t.Run(row.Name, func(t *testing.T) {

@@ -43,7 +43,7 @@ func openTestbed(ctx context.Context, c Config, who contender.Contender, p plan)
 	}
 	r.cleanups = append(r.cleanups, r.redis.Stop)
 
-	p.Addr, p.RedisMajor, p.Origin = r.redis.Addr, c.Redis.Major, r.origin
+	p.Addr, p.RedisMajor, p.Origin, p.Keys = r.redis.Addr, c.Redis.Major, r.origin, c.Keys
 	if p.faults {
 		if r.proxy, err = r.redis.NewProxy(ctx); err != nil {
 			return nil, err

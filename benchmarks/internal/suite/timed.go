@@ -34,6 +34,8 @@ type timed struct {
 	baseline contender.Contender
 	columns  []report.Column // added to the standard columns
 	targets  func(rounds) []report.Target
+	// external, if set, runs in another process, where its allocations cannot be counted.
+	external contender.Contender
 }
 
 // work is what a timed row does on one testbed.
@@ -83,6 +85,9 @@ func (t timed) run(ctx context.Context, c Config, all contenders) (report.Result
 		return report.Result{}, err
 	}
 
+	for _, f := range r[t.external.Name] {
+		delete(f, allocations.Name)
+	}
 	ratio := report.Column{Name: "over " + t.baseline.Name, Format: report.Ratio}
 	for _, who := range all {
 		for round, v := range r.of(who, perSecond).over(r.of(t.baseline, perSecond)) {
