@@ -9,21 +9,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tiercache/tiercache/recipes/internal/recipe"
 )
 
-const (
-	// maxBuffered bounds the keys that wait in a Buffer.
-	maxBuffered = 100_000
-	// maxInFlight is how many sums a flush sends at once, and therefore how many can
-	// be lost when an outage starts.
-	maxInFlight = 16
-)
+// maxBuffered bounds the keys that wait in a Buffer.
+const maxBuffered = 100_000
 
 var (
 	errClosed = errors.New("the buffer is closed")
@@ -44,8 +36,8 @@ type BufferOptions struct {
 // It is safe for concurrent use.
 //
 // It may lose counts, but never adds one twice. During an outage the sums stay in
-// the buffer. A sum whose own call to Redis fails is not sent again, and a crash
-// loses all that are buffered.
+// the buffer. Those that were on their way when it began, at most 512, are not sent
+// again, and a crash loses all that are buffered.
 type Buffer struct {
 	counters *Counters
 	logger   *slog.Logger
@@ -53,7 +45,7 @@ type Buffer struct {
 	// flushing allows one flush at a time, so that a flush cannot return while
 	// another is still sending sums.
 	flushing chan struct{}
-	failing  atomic.Bool
+	failing  bool // whether Redis has failed since the last complete flush; guarded by flushing
 
 	mu     sync.Mutex // guards sums and closed; nothing is called under it
 	sums   map[string]int64
@@ -108,76 +100,6 @@ func (b *Buffer) add(key string, delta int64) error {
 	return nil
 }
 
-// Flush sends the buffered sums. If Redis fails or ctx ends, it waits for the sums
-// that are already being sent, and keeps the rest in the buffer.
-func (b *Buffer) Flush(ctx context.Context) error {
-	select {
-	case b.flushing <- struct{}{}:
-		defer func() { <-b.flushing }()
-	case <-ctx.Done():
-		return b.counters.client.Error(context.Cause(ctx))
-	}
-	keys := b.keys()
-	if len(keys) == 0 {
-		return nil
-	}
-
-	var counterErr atomic.Pointer[error]
-	group, sending := errgroup.WithContext(ctx)
-	group.SetLimit(maxInFlight)
-	for _, key := range keys {
-		group.Go(func() error {
-			err := b.send(sending, key)
-			if isCounterError(err) {
-				// One bad counter must not hold back the others.
-				counterErr.Store(&err)
-				return nil
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if b.failing.Swap(false) {
-		b.logger.Info("tiercache: flushing counts again")
-	}
-	if err := counterErr.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// send adds a key's sum to its counter. A sum whose call fails may be lost, so
-// after a failure send first adds 0 to the counter, to check that Redis works
-// again.
-func (b *Buffer) send(ctx context.Context, key string) error {
-	if ctx.Err() != nil {
-		return b.counters.client.Error(context.Cause(ctx))
-	}
-	if b.failing.Load() {
-		if _, err := b.counters.Add(ctx, key, 0); err != nil && !errors.Is(err, errNotInteger) {
-			return err
-		}
-	}
-	sum := b.remove(key)
-	_, err := b.counters.Add(context.WithoutCancel(ctx), key, sum)
-	if err == nil {
-		return nil
-	}
-	b.logger.Error("tiercache: counts may be lost", "sum", sum, "error", err)
-	if !isCounterError(err) && !b.failing.Swap(true) {
-		b.logger.Warn("tiercache: cannot flush counts, so they wait", "error", err)
-	}
-	return err
-}
-
-// isCounterError reports whether err concerns only one counter, and is not a
-// failure of Redis.
-func isCounterError(err error) bool {
-	return errors.Is(err, ErrOverflow) || errors.Is(err, errNotInteger)
-}
-
 func (b *Buffer) keys() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -190,19 +112,6 @@ func (b *Buffer) remove(key string) int64 {
 	sum := b.sums[key]
 	delete(b.sums, key)
 	return sum
-}
-
-func (b *Buffer) flushEvery(interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			_ = b.Flush(context.Background()) // It logs its failures.
-		case <-b.stop:
-			return
-		}
-	}
 }
 
 // Close flushes the buffer, tries once more if that fails, and drops any sums that

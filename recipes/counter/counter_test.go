@@ -40,7 +40,7 @@ func add(t *testing.T, counters *counter.Counters, key string, delta int64) int6
 func TestEverywhere(t *testing.T) {
 	rt.Suite{
 		"Add": testAdd, "WholeRange": testWholeRange, "Take": testTake, "Sale": testSale,
-		"Expiry": testExpiry, "Buffer": testBuffer,
+		"Expiry": testExpiry, "Buffer": testBuffer, "Batches": testBatches,
 	}.Run(t)
 }
 

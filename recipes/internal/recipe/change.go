@@ -5,6 +5,7 @@ import (
 	_ "embed" // for the scripts
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -26,8 +27,9 @@ var (
 
 // Change is a script that writes.
 type Change struct {
-	script *wire.Script
-	urgent bool
+	script   *wire.Script
+	urgent   bool
+	suffixes []string // of its further keys
 }
 
 // NewChange makes a Change from the body of a Lua function that returns a string.
@@ -38,7 +40,29 @@ func NewChange(body string) Change {
 }
 
 // Urgent returns a Change whose calls never queue behind those of ordinary ones.
-func (c Change) Urgent() Change { return Change{script: c.script, urgent: true} }
+func (c Change) Urgent() Change {
+	c.urgent = true
+	return c
+}
+
+// WithKeys returns a Change whose body can also use KEYS[3] and so on: its key followed
+// by each of the suffixes, and therefore in the same Cluster slot.
+func (c Change) WithKeys(suffixes ...string) Change {
+	c.suffixes = suffixes
+	return c
+}
+
+// A Call is the key and the arguments for one run of a Change.
+type Call struct {
+	Key  string
+	Args []string
+}
+
+// A Result is the outcome of a Call.
+type Result struct {
+	Text string
+	Err  error
+}
 
 // Apply makes the change and returns its result. The change takes effect at most once,
 // however often and however late its command reaches Redis. After an error it may or may
@@ -53,9 +77,14 @@ func (c Change) Urgent() Change { return Change{script: c.script, urgent: true} 
 // a different clock, may convert the deadline wrongly and be refused. It then corrects
 // its estimate of the clock, and tries again.
 func (c *Client) Apply(ctx context.Context, change Change, key string, args ...string) (string, error) {
-	if err := CheckText("the key", key); err != nil {
-		return "", err
-	}
+	result := c.ApplyAll(ctx, change, []Call{{Key: key, Args: args}})[0]
+	return result.Text, result.Err
+}
+
+// ApplyAll is Apply for several calls, which share one timeout and one round trip to each
+// primary. Each succeeds or fails by itself. Their keys must differ, since two calls for
+// one key would share a receipt.
+func (c *Client) ApplyAll(ctx context.Context, change Change, calls []Call) []Result {
 	deadline := clock.Now().Add(c.Timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, c.errTimeout)
 	defer cancel()
@@ -66,27 +95,55 @@ func (c *Client) Apply(ctx context.Context, change Change, key string, args ...s
 	if change.urgent {
 		flow = &c.urgentChanges
 	}
-	key = c.Family.Key(key)
-	keys := []string{key, key + ":" + seq.id}
+	results := make([]Result, len(calls))
+	var pending []int // indexes into calls
+	for i, call := range calls {
+		if results[i].Err = CheckText("the key", call.Key); results[i].Err == nil {
+			pending = append(pending, i)
+		}
+	}
 	// A reply that holds only the time is a refusal. If it arrives before the deadline,
 	// no copy of the command has run, so it is safe to send it again: had one run, the
 	// script would have found its receipt, which is kept for a further Timeout. The only
 	// exception is if Redis's clock has just jumped past the receipt's expiry.
-	for sent := clock.Now(); sent < deadline; sent = clock.Now() {
+	for sent := clock.Now(); len(pending) > 0 && sent < deadline; sent = clock.Now() {
 		header := []string{Int(seq.number), Int(c.clock.ToServer(deadline)), Millis(c.Timeout + expirySlack)}
-		fields, err := wire.Fields(c.run(ctx, flow, change.script.OnKeys(keys, append(header, args...)...)), 1)
-		if err != nil {
-			return "", err
+		requests := make([]wire.Request, len(pending))
+		for n, i := range pending {
+			requests[n] = change.request(c.Family.Key(calls[i].Key), seq, slices.Concat(header, calls[i].Args))
 		}
-		c.clock.Observe(wire.Micros(fields[0].Int), sent, clock.Now())
-		if len(fields) > 1 {
-			return fields[1].Text, nil
+		var refused []int
+		for n, reply := range c.run(ctx, flow, requests...) {
+			i := pending[n]
+			fields, err := wire.Fields(reply, 1)
+			if err != nil {
+				results[i].Err = err
+				continue
+			}
+			c.clock.Observe(wire.Micros(fields[0].Int), sent, clock.Now())
+			if len(fields) > 1 {
+				results[i].Text = fields[1].Text
+			} else {
+				refused = append(refused, i)
+			}
 		}
+		pending = refused
 	}
-	return "", c.errTimeout
+	for _, i := range pending {
+		results[i].Err = c.errTimeout
+	}
+	return results
 }
 
-// A sequence is a series of numbered changes. Only one call to Apply holds it at a time,
+func (c Change) request(redisKey string, seq sequence, args []string) wire.Request {
+	keys := []string{redisKey, redisKey + ":" + seq.id}
+	for _, suffix := range c.suffixes {
+		keys = append(keys, redisKey+suffix)
+	}
+	return c.script.OnKeys(keys, args...)
+}
+
+// A sequence is a series of numbered changes. Only one call to ApplyAll holds it at a time,
 // so its changes never overlap, and a key needs only one receipt for each sequence: that
 // of its latest change. So a busy key has as many receipts as it has concurrent callers,
 // however many calls they make.

@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/driver"
 	"github.com/tiercache/tiercache/internal/link"
+	"github.com/tiercache/tiercache/internal/task"
 	"github.com/tiercache/tiercache/internal/wire"
 )
 
@@ -89,27 +91,46 @@ func (c *Client) checkConn(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// run sends a request, and retries it while its slot is migrating. It sends
-// nothing once ctx has ended.
-func (c *Client) run(ctx context.Context, flow *link.Flow, request wire.Request) driver.Reply {
-	moving := false
-	for ctx.Err() == nil {
-		reply := c.links.run(ctx, flow, request)
-		switch {
-		case link.HasCode(reply.Err, "TRYAGAIN"):
-			moving = true
-			select {
-			case <-time.After(migrationPause):
-			case <-ctx.Done():
-			}
-		case reply.Err == nil || ctx.Err() == nil:
-			return reply
+// run sends requests, retries those whose slot is migrating, and returns a reply for
+// each. It sends nothing once ctx has ended.
+func (c *Client) run(ctx context.Context, flow *link.Flow, requests ...wire.Request) []driver.Reply {
+	if ctx.Err() != nil {
+		return slices.Repeat([]driver.Reply{{Err: context.Cause(ctx)}}, len(requests))
+	}
+	replies := c.links.run(ctx, flow, requests)
+	for i := range replies {
+		if replies[i].Err != nil && ctx.Err() != nil {
+			replies[i].Err = context.Cause(ctx)
 		}
 	}
-	if moving {
-		return driver.Reply{Err: fmt.Errorf("its slot is being moved between primaries: %w", context.Cause(ctx))}
+	c.retryMigrating(ctx, flow, requests, replies)
+	return replies
+}
+
+// retryMigrating replaces each reply that says that its slot is migrating.
+func (c *Client) retryMigrating(ctx context.Context, flow *link.Flow, requests []wire.Request, replies []driver.Reply) {
+	for {
+		var indexes []int
+		var again []wire.Request
+		for i, reply := range replies {
+			if link.HasCode(reply.Err, "TRYAGAIN") {
+				indexes, again = append(indexes, i), append(again, requests[i])
+			}
+		}
+		if len(again) == 0 {
+			return
+		}
+		if task.Sleep(ctx, migrationPause) == nil {
+			for n, reply := range c.links.run(ctx, flow, again) {
+				replies[indexes[n]] = reply
+			}
+		}
+		for _, i := range indexes {
+			if replies[i].Err != nil && ctx.Err() != nil {
+				replies[i].Err = fmt.Errorf("its slot is being moved between primaries: %w", context.Cause(ctx))
+			}
+		}
 	}
-	return driver.Reply{Err: context.Cause(ctx)}
 }
 
 // Error wraps err with the recipe's kind and name. It returns nil if err is nil.

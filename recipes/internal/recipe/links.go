@@ -47,16 +47,49 @@ type group struct {
 	slotRange int
 }
 
-// run waits for a request's reply, or for ctx to end.
-func (l *links) run(ctx context.Context, flow *link.Flow, request wire.Request) driver.Reply {
-	call := l.linkTo(request.Key()).Prepare(request).In(flow).Start()
-	defer call.Abandon() // so that an overloaded link does not send calls whose callers have gone
-	reply := call.Wait(ctx)
-	if reply.Err != nil && !link.Answered(reply.Err) && l.layoutIsDue() {
+// run waits for the requests' replies, or for ctx to end. The requests for one primary
+// share a round trip.
+func (l *links) run(ctx context.Context, flow *link.Flow, requests []wire.Request) []driver.Reply {
+	byLink := map[*link.Link][]int{} // indexes into requests
+	for i, request := range requests {
+		to := l.linkTo(request.Key())
+		byLink[to] = append(byLink[to], i)
+	}
+	replies := make([]driver.Reply, len(requests))
+	send := func(to *link.Link, indexes []int) {
+		calls := make([]*link.Call, len(indexes))
+		for n, i := range indexes {
+			calls[n] = to.Prepare(requests[i]).In(flow)
+		}
+		err := link.DoContext(ctx, calls)
+		for n, i := range indexes {
+			if err != nil {
+				calls[n].Abandon() // so that an overloaded link does not send calls whose callers have gone
+				replies[i].Err = err
+			} else {
+				replies[i] = calls[n].Reply()
+			}
+		}
+	}
+	// Each link is waited for separately, so that a silent primary does not fail the
+	// calls that the others have answered.
+	var senders sync.WaitGroup
+	for to, indexes := range byLink {
+		if len(byLink) == 1 {
+			send(to, indexes)
+		} else {
+			senders.Go(func() { send(to, indexes) })
+		}
+	}
+	senders.Wait()
+
+	if slices.ContainsFunc(replies, unanswered) && l.layoutIsDue() {
 		go l.readLayout(context.Background())
 	}
-	return reply
+	return replies
 }
+
+func unanswered(reply driver.Reply) bool { return reply.Err != nil && !link.Answered(reply.Err) }
 
 func (l *links) linkTo(key string) *link.Link {
 	l.mu.Lock()

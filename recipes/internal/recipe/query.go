@@ -33,6 +33,6 @@ func (c *Client) Read(ctx context.Context, query Query, key string, args ...stri
 	if !c.Conn.Cluster() {
 		keys = append(keys, keys[0]+":probe")
 	}
-	reply := c.run(ctx, &c.reads, query.script.OnKeys(keys, args...))
+	reply := c.run(ctx, &c.reads, query.script.OnKeys(keys, args...))[0]
 	return reply, reply.Err
 }
