@@ -22,17 +22,17 @@ type Lock struct {
 	unlock  func() error
 }
 
-// hold returns the Lock for a lease that was requested at sent, and starts renewing it.
-func (l *Locks) hold(ctx context.Context, key, owner string, token int64, sent time.Time) (*Lock, error) {
-	if l.safeFor(sent) <= 0 {
-		l.releaseInBackground(key, owner)
+// hold returns the Lock for a granted claim, and starts renewing its lease.
+func (l *Locks) hold(ctx context.Context, key string, c claim) (*Lock, error) {
+	if l.safeFor(c.sent) <= 0 {
+		l.releaseInBackground(key, c.owner)
 		return nil, fmt.Errorf("%w before Redis's answer came; give a longer Options.Lease", ErrLost)
 	}
-	h := &Lock{locks: l, key: key, owner: owner, token: token, stopped: make(chan struct{})}
-	h.ctx, h.cancel = context.WithCancelCause(ctx)
+	h := &Lock{locks: l, key: key, owner: c.owner, token: c.token, stopped: make(chan struct{})}
+	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	h.unlock = sync.OnceValue(h.release)
-	if !l.start(func() { h.renew(sent) }) {
-		_ = l.release(key, owner) // If this fails, the lease expires.
+	if !l.start(func() { h.renew(c.sent) }) {
+		_ = l.release(key, c.owner) // If this fails, the lease expires.
 		return nil, errClosed
 	}
 	return h, nil

@@ -1,5 +1,7 @@
 // Package lock provides mutual exclusion between processes, through Redis.
 //
+// Waiters are served in the order in which they came.
+//
 // A lock is a lease that is renewed while it is held, so it becomes free if its
 // holder dies. There can be two holders at once if one is paused for longer than
 // the lease, or if Redis loses the lock, as in a failover. Where that would do
@@ -13,10 +15,9 @@ package lock
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	_ "embed" // for the scripts
 	"errors"
-	"strconv"
+	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -26,7 +27,7 @@ import (
 
 // Errors to test for with [errors.Is].
 var (
-	// ErrHeld means that TryLock found the lock taken.
+	// ErrHeld means that TryLock found the lock taken, or others waiting for it.
 	ErrHeld = errors.New("held by another")
 
 	// ErrLost means that a lease could not be kept, so another holder may have had
@@ -37,25 +38,16 @@ var (
 
 var errClosed = errors.New("closed")
 
-var (
-	//go:embed lua/state.lua
-	stateSource string
-	//go:embed lua/acquire.lua
-	acquireSource string
-	//go:embed lua/renew.lua
-	renewSource string
-	//go:embed lua/release.lua
-	releaseSource string
-
-	acquireScript = recipe.NewChange(stateSource + acquireSource)
-	renewScript   = recipe.NewChange(stateSource + renewSource).Urgent()
-	releaseScript = recipe.NewChange(stateSource + releaseSource)
-)
+// maxEntryTTL bounds how long a dead process keeps its place in a lock's queue, however
+// long the lease.
+const maxEntryTTL = 3 * time.Second
 
 // Options configures [Locks]. The zero value is ready to use.
 type Options struct {
 	// Lease is how long a lock stays held after its holder dies. A live holder
 	// renews it every quarter of that time. Zero means 10 s.
+	//
+	// A waiter that dies keeps its place in the queue for Lease or 3 s, whichever is less.
 	Lease time.Duration
 
 	// Prefix starts every Redis key and channel. Zero means "tc".
@@ -69,15 +61,17 @@ type Options struct {
 // Locks holds a lock for each key. The locks are not reentrant. Locks is safe for
 // concurrent use, and all its waiters share one connection.
 type Locks struct {
-	client *recipe.Client
-	lease  time.Duration
+	client   *recipe.Client
+	id       string // names this process in the queues in Redis: 16 hex digits
+	lease    time.Duration
+	entryTTL time.Duration // how long its entry in a queue lasts unless it is refreshed
 
 	life    context.Context // ends with Close
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	// mu guards the fields below, and keeps a worker from starting once Close has
-	// begun. Redis is never called under it.
+	// mu guards the fields below and the queues' waiters, and keeps a worker from starting
+	// once Close has begun. Redis is never called under it.
 	mu        sync.Mutex
 	queues    map[string]*queue // by Redis key
 	listening bool
@@ -95,27 +89,40 @@ func Open(ctx context.Context, conn driver.Conn, name string, opts Options) (*Lo
 	if err != nil {
 		return nil, err
 	}
-	l := &Locks{client: client, lease: lease, queues: map[string]*queue{}}
+	l := &Locks{
+		client:   client,
+		id:       fmt.Sprintf("%016x", rand.Uint64()),
+		lease:    lease,
+		entryTTL: min(lease, maxEntryTTL),
+		queues:   map[string]*queue{},
+	}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	return l, nil
 }
 
-// TryLock takes the lock if it is free, and otherwise returns [ErrHeld]. As in
-// [Locks.Lock], the lock stays held after ctx ends.
+// TryLock takes the lock if it is free and nobody is waiting for it, and otherwise
+// returns [ErrHeld]. As in [Locks.Lock], the lock stays held after ctx ends.
 func (l *Locks) TryLock(ctx context.Context, key string) (*Lock, error) {
-	lock, _, err := l.attempt(ctx, key, false)
-	if lock == nil && err == nil {
-		err = ErrHeld
+	if err := cmp.Or(context.Cause(l.life), context.Cause(ctx)); err != nil {
+		return nil, l.client.KeyError(key, err)
 	}
+	if l.hasWaiters(key) { // Redis may not have heard of them yet.
+		return nil, l.client.KeyError(key, ErrHeld)
+	}
+	c, err := l.try(key)
+	if err != nil {
+		return nil, l.client.KeyError(key, err)
+	}
+	lock, err := l.hold(ctx, key, c)
 	return lock, l.client.KeyError(key, err)
 }
 
-// Lock waits for the lock until ctx ends or Redis fails. Waiters in one process
-// take turns in order of arrival; between processes there is no order.
+// Lock waits for the lock until ctx ends or Redis fails. Waiters are served in the
+// order in which Redis heard of them, whichever process they are in.
 //
 // ctx limits only the wait. Once acquired, the lock is held until [Lock.Unlock].
-// If ctx ends during a call to Redis, Lock first finishes that call, which takes
-// at most RedisTimeout.
+// When ctx ends, Lock may first give up its place in Redis, which takes at most
+// RedisTimeout.
 func (l *Locks) Lock(ctx context.Context, key string) (*Lock, error) {
 	lock, err := l.wait(ctx, key)
 	return lock, l.client.KeyError(key, err)
@@ -129,42 +136,6 @@ func (l *Locks) Close() {
 	l.end(errClosed)
 	l.mu.Unlock()
 	l.workers.Wait()
-}
-
-// attempt tries once to take the lock. If another holder has it, attempt returns
-// the time left on that holder's lease.
-func (l *Locks) attempt(ctx context.Context, key string, waits bool) (*Lock, time.Duration, error) {
-	if err := cmp.Or(context.Cause(l.life), context.Cause(ctx)); err != nil {
-		return nil, 0, err
-	}
-	// If the call were cancelled, it could still take the lock, and nobody would hold it.
-	ctx = context.WithoutCancel(ctx)
-	owner, sent := rand.Text(), time.Now()
-	result, err := l.client.Apply(ctx, acquireScript, key, owner, recipe.Millis(l.lease), strconv.FormatBool(waits))
-	if err != nil {
-		l.releaseInBackground(key, owner)
-		return nil, 0, err
-	}
-	token, err := strconv.ParseInt(result, 10, 64)
-	if err != nil || token < 0 {
-		return nil, time.Duration(-token) * time.Microsecond, err
-	}
-	lock, err := l.hold(ctx, key, owner, token, sent)
-	return lock, 0, err
-}
-
-// releaseInBackground frees a lock that a failed call may have taken. If that
-// fails too, the lease expires.
-func (l *Locks) releaseInBackground(key, owner string) {
-	l.start(func() { _ = l.release(key, owner) })
-}
-
-func (l *Locks) release(key, owner string) error {
-	result, err := l.client.Apply(context.Background(), releaseScript, key, owner, l.client.Family.Channel())
-	if result == "lost" {
-		return ErrLost
-	}
-	return err
 }
 
 // start runs a worker that Close waits for. After Close it runs nothing and returns false.

@@ -285,15 +285,11 @@ func TestStored(t *testing.T) {
 	}
 	token, stored := strconv.FormatInt(held.Token(), 10), rt.Hash(t, server, key)
 	rt.Equal(t, stored, map[string]string{"owner": stored["owner"], "token": token, "expires": fmt.Sprint(held.Token() + long.Microseconds())})
+	rt.Equal(t, stored["owner"][:2], "q:")
 	rt.Lasts(t, server, key, long+time.Minute)
 
-	p.commands.Store(0)
-	ctx, leave := context.WithCancel(t.Context())
-	waiter := p.wait(ctx, "order 7")
-	p.asleep()
-	leave()
-	rt.Is(t, receive(t, waiter), context.Canceled)
-	rt.Equal(t, rt.Hash(t, server, key)["awaited"], "1")
+	// A waiter that does not know the queue asks to hear of the release.
+	rt.Must(t, server.Do("HSET", key, "awaited", 1).Err())
 	rt.Must(t, held.Unlock())
 	rt.Equal(t, receive(t, messages).Payload, key)
 	rt.Equal(t, rt.Hash(t, server, key), map[string]string{"token": token})

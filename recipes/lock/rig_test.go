@@ -50,6 +50,7 @@ func startWith(t *testing.T, conn driver.Conn, opts lock.Options) *process {
 	p.Locks, err = lock.Open(t.Context(), p, t.Name(), opts)
 	rt.Must(t, err)
 	t.Cleanup(p.Close)
+	p.SetEntryTTL(opts.Lease) // With a long lease, no refresh hides a lost wake-up.
 
 	// From here on, each call is one command.
 	warm := p.take("warm")

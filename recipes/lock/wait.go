@@ -2,132 +2,122 @@ package lock
 
 import (
 	"context"
+	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/bus"
 	"github.com/tiercache/tiercache/internal/task"
 )
 
-// pingInterval bounds, with RedisTimeout, how long waiters trust a subscription
-// that has fallen silent, however long the lease.
-const pingInterval = 2 * time.Second
+// A waiter is one call to Lock. Whoever takes it out of its queue decides its outcome.
+type waiter struct {
+	ticket  ticket       // guarded by Locks.mu
+	outcome chan outcome // has room for the one that is sent
+}
 
-// A queue is this process's waiters for one key. Only the one whose turn it is
-// talks to Redis, so a release costs one attempt for each process.
+// An outcome is a granted claim, or the error that ended the wait.
+type outcome struct {
+	claim claim
+	err   error
+}
+
+// A queue is this process's waiters for one key, in order of arrival.
+//
+// Each waiter gets a ticket from Redis as it arrives. The queue in Redis has one entry for
+// the process, which bears the ticket of its first waiter. So Redis's work does not grow
+// with the number of waiters, a dead process is skipped in one step, and if Redis loses
+// its queue, the processes rebuild it in the same order.
 type queue struct {
-	turn    chan struct{}
-	woken   task.Signal
-	waiters int // guarded by Locks.mu
+	key, redisKey string
+	waiters       []*waiter // guarded by Locks.mu
 
-	// life ends when Redis fails, so that the waiters do not each sit out a
-	// timeout in turn. Later ones start a new queue.
-	life context.Context
-	fail context.CancelCauseFunc
+	woken task.Signal    // makes serve call Redis now
+	moved task.Broadcast // a waiter has joined, or serve has returned
 }
 
 func (q *queue) wake() { q.woken.Notify() }
 
 func (l *Locks) wait(ctx context.Context, key string) (*Lock, error) {
-	// The queue can be woken from before the first attempt, so no release
-	// falls between an attempt and the wait after it.
-	redisKey := l.client.Family.Key(key)
-	q := l.join(redisKey)
-	defer l.leave(redisKey, q)
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	q, w, err := l.join(key)
+	if err != nil {
+		return nil, err
+	}
+	var result outcome
 	select {
-	case q.turn <- struct{}{}:
-		defer func() { <-q.turn }()
-	case <-q.life.Done():
+	case result = <-w.outcome:
 	case <-ctx.Done():
+		result = l.giveUp(q, w, context.Cause(ctx))
+	case <-l.life.Done():
+		result = l.giveUp(q, w, errClosed)
 	}
-
-	for q.life.Err() == nil && ctx.Err() == nil {
-		lock, left, err := l.attempt(ctx, key, true)
-		if err != nil && ctx.Err() == nil {
-			q.fail(err)
-		}
-		if lock != nil || err != nil {
-			return lock, err
-		}
-		l.listen(redisKey)
-		select {
-		case <-q.woken:
-		case <-time.After(left): // A dead holder announces nothing.
-		case <-q.life.Done():
-		case <-ctx.Done():
-		}
+	if result.err != nil {
+		return nil, result.err
 	}
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return nil, context.Cause(q.life)
+	return l.hold(ctx, key, result.claim)
 }
 
-func (l *Locks) join(redisKey string) *queue {
+// join adds a waiter to the back of the key's queue, which it starts if there is none.
+func (l *Locks) join(key string) (*queue, *waiter, error) {
+	redisKey := l.client.Family.Key(key)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.life.Err() != nil {
+		return nil, nil, errClosed
+	}
+	q := l.queues[redisKey]
+	if q == nil {
+		q = &queue{key: key, redisKey: redisKey, woken: task.NewSignal()}
+		l.queues[redisKey] = q
+		l.workers.Go(func() { l.serve(q) })
+	}
+	w := &waiter{ticket: newWaiter, outcome: make(chan outcome, 1)}
+	q.waiters = append(q.waiters, w)
+	q.wake()
+	q.moved.Notify()
+	return q, w, nil
+}
+
+func (l *Locks) hasWaiters(key string) bool {
+	redisKey := l.client.Family.Key(key)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	q := l.queues[redisKey]
-	if q == nil || q.life.Err() != nil {
-		q = &queue{turn: make(chan struct{}, 1), woken: task.NewSignal()}
-		q.life, q.fail = context.WithCancelCause(l.life)
-		l.queues[redisKey] = q
-	}
-	q.waiters++
-	return q
+	return q != nil && len(q.waiters) > 0
 }
 
-func (l *Locks) leave(redisKey string, q *queue) {
+// giveUp ends w's wait with cause, unless it already has an outcome.
+func (l *Locks) giveUp(q *queue, w *waiter, cause error) outcome {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if q.waiters--; q.waiters > 0 {
-		return
+	i := slices.Index(q.waiters, w)
+	if i < 0 {
+		l.mu.Unlock()
+		return <-w.outcome
 	}
-	q.fail(nil)
-	if l.queues[redisKey] == q {
-		delete(l.queues, redisKey)
+	q.waiters = slices.Delete(q.waiters, i, i+1)
+	if i < 2 {
+		q.wake() // The entry in Redis bears w's ticket, or will if a call under way is granted.
 	}
+	last, moved := len(q.waiters) == 0, q.moved.Next()
+	l.mu.Unlock()
+
+	// The last waiter stays until the entry is gone. Otherwise its caller's next TryLock
+	// could be refused for the sake of a waiter that no longer exists.
+	if last {
+		select {
+		case <-moved:
+		case <-time.After(l.client.Timeout):
+		}
+	}
+	return outcome{err: cause}
 }
 
-// listen starts the subscription, unless there is one. Cluster passes messages
-// to every node, so any primary will do, and redisKey's has just answered.
-func (l *Locks) listen(redisKey string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.listening && l.life.Err() == nil {
-		l.listening = true
-		l.workers.Go(func() { l.subscribe(redisKey) })
+// fail ends every wait with err. The caller holds Locks.mu.
+func (q *queue) fail(err error) {
+	for _, w := range q.waiters {
+		w.outcome <- outcome{err: err}
 	}
-}
-
-// subscribe wakes every queue as the subscription starts, for the releases
-// that it has missed, and as it ends, so that a waiter starts the next.
-func (l *Locks) subscribe(redisKey string) {
-	sub, err := bus.Subscribe(l.life, bus.Config{
-		Conn: l.client.Conn, Timeout: l.client.Timeout, Key: redisKey,
-		Channel: l.client.Family.Channel(), Deliver: l.released,
-	})
-	if err != nil {
-		l.tellQueues(false, func(q *queue) { q.fail(err) })
-		return
-	}
-	defer sub.Close()
-	l.tellQueues(true, (*queue).wake)
-	sub.PingEvery(pingInterval) // If what ends it lasts, a waiter's next call reports that.
-	l.tellQueues(false, (*queue).wake)
-}
-
-func (l *Locks) tellQueues(listening bool, tell func(*queue)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.listening = listening
-	for _, q := range l.queues {
-		tell(q)
-	}
-}
-
-func (l *Locks) released(redisKey string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if q := l.queues[redisKey]; q != nil {
-		q.wake()
-	}
+	q.waiters = nil
+	q.wake()
 }

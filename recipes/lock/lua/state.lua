@@ -12,3 +12,11 @@ local function hold(owner, token, ms)
   redis.call('PEXPIRE', key, whole(ms + REMEMBER_MS))
 end
 
+-- Gives the lock to owner, and returns its token.
+local function grant(owner, ms)
+  local token = math.max(last_token + 1, now)
+  hold(owner, token, ms)
+  holder, left = owner, ms * 1000
+  return token
+end
+

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tiercache/tiercache/recipes/counter"
@@ -29,17 +30,28 @@ func addLockCommands() {
 		// With so long a lease, only the holder's message can wake a waiter in time.
 		return must(lock.Open(context.Background(), conn, "jobs", lock.Options{Lease: time.Hour, RedisTimeout: redisTimeout}))
 	})
-	var held *lock.Lock
+	var held atomic.Pointer[lock.Lock]
 	token := func(l *lock.Lock, err error) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		held = l
+		held.Store(l)
 		return l.Token(), nil
 	}
 	commands["lock"] = func(ctx context.Context, _ []string) (any, error) { return token(locks().Lock(ctx, recipeKey)) }
 	commands["try-lock"] = func(ctx context.Context, _ []string) (any, error) { return token(locks().TryLock(ctx, recipeKey)) }
-	commands["unlock"] = func(context.Context, []string) (any, error) { return nil, held.Unlock() }
+	commands["unlock"] = func(context.Context, []string) (any, error) { return nil, held.Swap(nil).Unlock() }
+	commands["lock-in-background"] = func(context.Context, []string) (any, error) {
+		go func() { held.Store(must(locks().Lock(context.Background(), recipeKey))) }()
+		return nil, nil
+	}
+	// lock-token gives 0 unless the lock is held.
+	commands["lock-token"] = func(context.Context, []string) (any, error) {
+		if l := held.Load(); l != nil {
+			return l.Token(), nil
+		}
+		return 0, nil
+	}
 }
 
 func addCounterCommands() {
