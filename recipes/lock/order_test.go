@@ -189,6 +189,7 @@ func testGrantToNobody(t *testing.T, conn driver.Conn) {
 	held, line := a.take("k"), newLine(t)
 	ctx, giveUp := context.WithCancel(t.Context())
 	first := line.join(ctx, b)
+	b.asleep() // so that no earlier call can be the one that is granted
 	line.join(t.Context(), c)
 	line.join(t.Context(), b)
 
@@ -239,8 +240,9 @@ func TestWaiterDiesAtTheFront(t *testing.T) {
 	dead.SetEntryTTL(short)
 	held, line := a.take("k"), newLine(t)
 	line.join(t.Context(), dead)
-	_, resume := dead.stall()
+	stalled, resume := dead.stall()
 	defer resume()
+	receive(t, stalled) // Its calls do not overlap, so no other is under way.
 	rt.Must(t, held.Unlock())
 	rt.Must(t, receive(t, live.wait(t.Context(), "k")))
 }
@@ -258,6 +260,7 @@ func TestLostQueueIsRebuiltInOrder(t *testing.T) {
 			held, line := a.take("k"), newLine(t)
 			for _, p := range []*process{b, c, b} {
 				line.join(t.Context(), p)
+				p.asleep() // so that no call rebuilds the queue before it is damaged
 			}
 			rt.Must(t, server.Do("DEL", queueKey(t)).Err())
 			if damage != nil {
