@@ -15,6 +15,7 @@ import (
 	"github.com/tiercache/tiercache/internal/errs"
 	"github.com/tiercache/tiercache/internal/fetch"
 	"github.com/tiercache/tiercache/internal/guard"
+	"github.com/tiercache/tiercache/internal/hook"
 	"github.com/tiercache/tiercache/internal/keyname"
 	"github.com/tiercache/tiercache/internal/l1"
 	"github.com/tiercache/tiercache/internal/mode"
@@ -55,6 +56,7 @@ type Cache[K comparable, V any] struct {
 	missMonitor *strategy.MissMonitor
 	auditor     *audit.Auditor[V]
 	mode        mode.Switch
+	owner       hook.Owner[K, V] // nil unless httpcache has opened the cache
 
 	// These results are made once, so that a flood does not allocate them.
 	errNotFound, errBlocked error
@@ -142,6 +144,9 @@ func New[K comparable, V any](node *Node, name string, opts Options[K, V]) (*Cac
 	if opts.NotFound != nil {
 		c.errNotFound = fmt.Errorf("%w: %w", c.errNotFound, opts.NotFound)
 	}
+	if owner, ok := opts.Codec.(hook.Owner[K, V]); ok {
+		c.owner, c.format.Expiry.StaleFor, c.format.Expiry.KeepStaleFor = owner, owner.KeepStale, owner.MaxKeepStale()
+	}
 	c.tracker.Tagged = opts.Tags != nil || opts.NotFoundTags != nil
 	c.format.Losses = &diff.Sampler[V]{OnLoss: c.reportLoss}
 	c.origin = &origin.Origin{
@@ -160,6 +165,7 @@ func New[K comparable, V any](node *Node, name string, opts Options[K, V]) (*Cac
 		return nil, errs.InCache(name, err)
 	}
 
+	c.attachOwner()
 	// The guard starts only now that the cache is told of writes.
 	if c.guard != nil {
 		c.tasks.Go(func() { c.backend.runGuard(c.tasks.Context()) })
@@ -188,7 +194,7 @@ func (c *Cache[K, V]) fetchConfig() fetch.Config[K, V] {
 		Tracker: c.tracker, HotKeys: c.hotKeys, Tracer: n.tracer,
 		Tasks: c.tasks, OnUncached: c.reportUncached, ErrNotCached: c.errNotFound,
 		NotFound: opts.NotFound, RefreshAhead: opts.RefreshAhead,
-		StaleIfError: opts.StaleIfError, SoftTimeout: opts.SoftTimeout,
+		StaleIfError: opts.StaleIfError, SoftTimeout: opts.SoftTimeout, Revalidates: c.owner != nil,
 	}
 }
 
@@ -211,7 +217,11 @@ func (c *Cache[K, V]) close() {
 
 func (c *Cache[K, V]) invalidate(redisKey string) {
 	c.addToGuard(redisKey)
-	c.fetcher.Invalidate(redisKey, redisKey[len(c.prefix):])
+	name := redisKey[len(c.prefix):]
+	c.fetcher.Invalidate(redisKey, name)
+	if c.owner != nil {
+		c.owner.Invalidated(name)
+	}
 }
 
 // fetchKey returns a key's three forms, given its Redis key.

@@ -6,6 +6,9 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"time"
 
 	"github.com/tiercache/tiercache/adapters/embedded"
 	"github.com/tiercache/tiercache/adapters/httpcache"
@@ -96,6 +99,68 @@ func ExampleCache_Purge() {
 	// Output:
 	// GET https://example.com/hours: 200 "9 to 5" (tiercache; fwd=uri-miss; stored)
 	// GET https://example.com/hours: 200 "9 to 6" (tiercache; fwd=uri-miss; stored)
+}
+
+func Example_proxy() {
+	node, closeNode := openNode()
+	defer closeNode()
+	pages, err := httpcache.New(node, "pages", httpcache.Options{})
+	if err != nil {
+		panic(err)
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Cache-Control", "max-age=0") // for browsers
+		w.Header().Set("CDN-Cache-Control", "max-age=60, stale-while-revalidate=30, stale-if-error=600")
+		_, _ = fmt.Fprint(w, "in ")
+		_ = http.NewResponseController(w).Flush()
+		_, _ = fmt.Fprint(w, "chunks")
+	}))
+	defer server.Close()
+	backend, err := url.Parse(server.URL)
+	if err != nil {
+		panic(err)
+	}
+
+	proxy := httputil.NewSingleHostReverseProxy(backend) // backend is a *url.URL
+	handler := pages.Wrap(proxy)
+
+	show(handler, "GET", "/news")
+	show(handler, "GET", "/news")
+	// Output:
+	// GET /news: 200 "in chunks" (tiercache; fwd=uri-miss)
+	// GET /news: 200 "in chunks" (tiercache; hit)
+}
+
+func Example_revalidation() {
+	node, closeNode := openNode()
+	defer closeNode()
+	pages, err := httpcache.New(node, "pages", httpcache.Options{MaxTTL: time.Millisecond})
+	if err != nil {
+		panic(err)
+	}
+	reportVersion := func() string { return "7" }
+	buildReport := func() string { fmt.Println("building"); return "sales are up" }
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /report", func(w http.ResponseWriter, r *http.Request) {
+		etag := `"` + reportVersion() + `"`
+		w.Header().Set("Cache-Control", "max-age=60")
+		w.Header().Set("ETag", etag)
+		if r.Header.Get("If-None-Match") == etag {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+		_, _ = fmt.Fprint(w, buildReport())
+	})
+	handler := pages.Wrap(mux)
+
+	show(handler, "GET", "/report")
+	time.Sleep(10 * time.Millisecond) // past MaxTTL
+	show(handler, "GET", "/report")
+	// Output:
+	// building
+	// GET /report: 200 "sales are up" (tiercache; fwd=uri-miss; stored)
+	// GET /report: 200 "sales are up" (tiercache; fwd=stale; fwd-status=304; stored)
 }
 
 // openNode opens a node on a stand-in for Redis.

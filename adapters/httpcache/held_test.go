@@ -106,7 +106,6 @@ func TestTrailersAndEarlyHintsPassThrough(t *testing.T) {
 
 func TestAResponseThatPassesThroughFreesItsWaiters(t *testing.T) {
 	for name, begin := range map[string]func(http.ResponseWriter){
-		"flushed":  func(w http.ResponseWriter) { w.(http.Flusher).Flush() },
 		"large":    func(w http.ResponseWriter) { respond(w, "12345"); respond(w, "6789") },
 		"declared": func(w http.ResponseWriter) { respond(w, "", "Content-Length: 9") },
 		"private":  func(w http.ResponseWriter) { respond(w, "", "Cache-Control: private") },

@@ -1,14 +1,49 @@
 package httpcache
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
+
+	"github.com/tiercache/tiercache/adapters/httpcache/internal/normal"
 )
+
+// An address is where the first response for a URL is stored.
+type address struct {
+	// key is the same for all spellings of the URL, so that one delete covers them all.
+	key string
+	// spelled is the key that the first release of tiercache uses, which keeps the path and query
+	// as they were spelled. See spelling.go.
+	spelled string
+}
+
+// addressOf returns the address of the URL that the client sent.
+func addressOf(r *http.Request) address {
+	if target := r.RequestURI; strings.HasPrefix(target, "/") && normal.Key(target) == target {
+		key := hostKey(r.Host) + target // a fast path, which saves a hit from parsing the URL
+		return address{key: key, spelled: key}
+	}
+	return addressOfURL(targetOf(r))
+}
+
+func addressOfURL(u *url.URL) address {
+	host, target := hostKey(u.Host), u.RequestURI()
+	return address{key: host + normal.Key(target), spelled: host + target}
+}
+
+// keysOf returns the keys to delete in order to invalidate a URL.
+func keysOf(u *url.URL) []string {
+	a := addressOfURL(u)
+	keys := []string{a.key}
+	if a.spelled != a.key {
+		keys = append(keys, a.spelled)
+	}
+	// If a path has a character that needed escaping, net/url escapes it anew, and "%2F" becomes "/".
+	if strings.Contains(strings.ToUpper(u.RawPath), "%2F") && u.RawPath != u.EscapedPath() {
+		keys = append(keys, hostKey(u.Host)+normal.Key(u.RawPath+"?"+u.RawQuery))
+	}
+	return keys
+}
 
 // targetOf returns the URL as the client sent it, which is the one that a purge
 // would name. r.URL may have been rewritten since, as by [http.StripPrefix].
@@ -21,15 +56,11 @@ func targetOf(r *http.Request) *url.URL {
 	return u
 }
 
-// urlKey returns the key of the first response that is stored for a URL. All
-// spellings of a host give the same key, so that one delete covers them all.
-func urlKey(u *url.URL) string { return hostKey(u) + u.RequestURI() }
-
 // hostKey returns the normalized host. It has no "/" or "#", so it cannot be
 // mistaken for a path or a variantKey.
-func hostKey(u *url.URL) string {
-	host := strings.ToLower(u.Host)
-	if port := u.Port(); port == "80" || port == "443" {
+func hostKey(host string) string {
+	host = strings.ToLower(host)
+	if port := (&url.URL{Host: host}).Port(); port == "80" || port == "443" {
 		host = strings.TrimSuffix(host, ":"+port)
 	}
 	return url.PathEscape(host)
@@ -44,40 +75,6 @@ func hostKey(u *url.URL) string {
 // generation is known, so no reachable variant is older than the delete.
 //
 // A variant that varies by other fields serves as first for its own variants.
-func variantKey(first *response, r *http.Request) string {
-	return "#" + first.Generation + ":" + selector(r, first.Vary)
-}
-
-// selector hashes what two requests for a URL must have in common to share a
-// response: the header fields in vary, and the parts of the target that urlKey
-// leaves out. The hash is cryptographic, because the values may be secrets and a
-// client must not be able to find a collision.
-func selector(r *http.Request, vary []string) string {
-	b := make([]byte, 0, 512)
-	add := func(texts ...string) {
-		b = binary.AppendUvarint(b, uint64(len(texts)))
-		for _, text := range texts {
-			b = append(binary.AppendUvarint(b, uint64(len(text))), text...)
-		}
-	}
-	if target := []string{strconv.FormatBool(r.TLS != nil), r.Host, r.URL.RequestURI()}; rerouted(r) {
-		add(append(target, r.URL.Scheme, r.URL.Host)...)
-	} else {
-		add(target...)
-	}
-	for _, name := range vary {
-		add(r.Header[name]...)
-	}
-	sum := sha256.Sum256(b)
-	return hex.EncodeToString(sum[:])
-}
-
-// rerouted reports whether r.URL names a different scheme or host from the one
-// that the request arrived on, as when outer middleware has chosen a backend.
-func rerouted(r *http.Request) bool {
-	scheme := "http"
-	if r.TLS != nil {
-		scheme = "https"
-	}
-	return r.URL.Scheme != "" && r.URL.Scheme != scheme || r.URL.Host != "" && r.URL.Host != r.Host
+func variantKey(first *response, r *http.Request, outer http.Header) string {
+	return "#" + first.Generation + ":" + first.selectorOf(r, outer).String()
 }

@@ -1,183 +1,169 @@
 package httpcache
 
 import (
-	"errors"
+	"context"
 	"net/http"
-	"time"
+	"slices"
+	"strings"
 
+	"github.com/tiercache/tiercache/adapters/httpcache/internal/field"
 	"github.com/tiercache/tiercache/internal/limit"
 	"github.com/tiercache/tiercache/internal/mark"
 	"github.com/tiercache/tiercache/tier"
 )
 
-const (
-	// maxLeaders bounds how many leaders in a row a request waits for. Otherwise a
-	// handler that always panics would run for one waiter at a time.
-	maxLeaders = 3
-	// maxLookups bounds the entries that a request reads: the URL's first
-	// response, a variant, and one more if that varies by other fields.
-	maxLookups = 3
-)
+// maxLookups bounds the entries that a request reads: the URL's first
+// response, a variant, and one more if that varies by other fields.
+const maxLookups = 3
+
+// A lookup is a request's search under one key.
+type lookup struct {
+	key string
+	// why is the reason to give if the request goes to the handler.
+	why cacheStatus
+}
 
 // read serves a GET or a HEAD: from the URL's first response, from a variant, or
 // from the handler.
 func (req *request) read() {
-	key, wants := urlKey(targetOf(req.r)), parseDirectives(req.r.Header)
+	req.address, req.wants = addressOf(req.r), field.ParseRequest(req.r.Header)
 	switch {
-	case wants.forbidden || wants.maxAge == 0:
-		req.countMissAndPassThrough(key, fwdRequest)
+	case req.wants.NoCache && req.r.Method != http.MethodHead: // a HEAD goes on, to be compared with what is stored
+		req.miss(fwdRequest)
 		return
-	// Within a transaction, the handler may see rows that are not committed.
-	case mark.Of(req.r.Context()).Transaction != nil:
-		req.countMissAndPassThrough(key, fwdBypass)
-		return
-	case req.responses.Mode() == tier.Off:
-		req.countMissAndPassThrough(key, fwdBypass)
-		return
-	// The last condition finds a request made from inside a handler. It could end up
-	// waiting for that handler's own flight, and on a hit its tags would not be
-	// added to the outer response.
-	case needsHandler(req.r), len(key) > limit.KeyBytes, tagListOf(req.r.Context()) != nil:
-		req.countMissAndPassThrough(key, fwdBypass)
+	case req.mustBypass():
+		req.miss(fwdBypass)
 		return
 	}
 
-	began, miss, credentials := time.Now(), fwdURIMiss, hasCredentials(req.r, req.w.Header())
-	rulesOut := func(res *response) bool {
-		return credentials && !res.Public || res.age() > wants.maxAge && res.matches(req.r)
-	}
+	req.credentials = hasCredentials(req.r, req.w.Header())
+	l := lookup{key: req.address.key, why: fwdURIMiss}
 	for range maxLookups {
-		// A lookup would count as a hit, even if the request may not be given what it finds.
-		if held, ok := req.hooks.PeekL1(key); ok && rulesOut(&held) {
-			req.countMissAndPassThrough(key, fwdRequest)
+		other, answered := req.lookUp(l)
+		switch {
+		case answered:
+			return
+		case req.credentials && !other.Public:
+			req.miss(fwdRequest)
 			return
 		}
-		res := req.find(bypassKey{key: key, credentials: credentials}, miss)
-		switch {
-		case res == nil:
-		case rulesOut(res):
-			req.countMissAndPassThrough(key, fwdRequest)
-		case !res.matches(req.r):
-			key, miss = variantKey(res, req.r), fwdVaryMiss
-			continue
-		case res.made().After(began):
-			req.serveStored(res, miss.collapsed())
-		default:
-			req.serveStored(res, hit)
-		}
-		return
+		l = lookup{key: variantKey(other, req.r, req.w.Header()), why: fwdVaryMiss}
 	}
-	req.countMissAndPassThrough(key, miss)
+	req.miss(l.why)
 }
 
-// countMissAndPassThrough is passThrough for a read that no lookup has counted as a miss.
-func (req *request) countMissAndPassThrough(key string, why cacheStatus) {
-	req.hooks.CountMiss(req.r.Context(), key)
-	req.passThrough(why)
-}
-
-// find returns the response that is stored under a key, or that another request is
-// making for it. If there is none, find answers the request itself and returns
-// nil.
-func (req *request) find(entry bypassKey, miss cacheStatus) *response {
+func (req *request) mustBypass() bool {
 	ctx := req.r.Context()
-	if req.r.Method == http.MethodHead { // never leads a flight: its handler may leave out the body
-		if res, ok, _ := req.responses.Peek(ctx, entry.key); ok {
-			return &res
-		}
-		req.passThrough(miss)
-		return nil
-	}
-	if req.bypass.has(entry) {
-		req.hooks.CountMiss(ctx, entry.key)
-		req.record(entry, fwdBypass, nil)
-		return nil
-	}
-
-	timeout, counted := time.After(req.maxWait), false
-	for range maxLeaders {
-		res, led, err := req.getOrLead(ctx, entry.key, timeout, func(f *flight) { req.record(entry, miss, f) })
-		switch {
-		case led:
-			return nil
-		case res.exists():
-			return &res
-		case ctx.Err() != nil:
-			req.w.Header().Set("Cache-Control", "no-store")
-			req.addCacheStatus(miss)
-			req.w.WriteHeader(http.StatusServiceUnavailable)
-			return nil
-		}
-		counted = counted || err != nil // a lookup that fails is a miss
-		// Try again if the leader gave up. Also try again if its response could not be
-		// stored, but this request is not on the bypass list: only one of the two
-		// requests has credentials, so this one's response may be storable.
-		if err != nil && !errors.Is(err, errAbandoned) || req.bypass.has(entry) {
-			break
-		}
-	}
-	if !counted {
-		req.hooks.CountMiss(ctx, entry.key)
-	}
-	req.record(entry, miss, nil)
-	return nil
+	return needsHandler(req.r) || max(len(req.address.key), len(req.address.spelled)) > limit.KeyBytes ||
+		req.responses.Mode() == tier.Off ||
+		// Within a transaction, the handler may see rows that are not committed.
+		mark.Of(ctx).Transaction != nil ||
+		// A request that is made from inside a handler could end up waiting for that handler's
+		// own flight, and on a hit its tags would not be added to the outer response.
+		recordingOf(ctx) != nil
 }
 
-// record runs the handler, and finds out whether its response may be stored. Only
-// the leader of a flight stores it; for any other request, f is nil.
-func (req *request) record(entry bypassKey, o cacheStatus, f *flight) {
-	ctx, tags := withTagList(req.r.Context())
-	if f != nil {
-		ctx = f.load.AddTo(ctx)
-	}
-	// The handler gets a copy, because whether the response may be stored depends on
-	// the request as it arrived.
-	r := req.r.Clone(ctx)
-	if f != nil { // the waiting requests need the full response, not a 304
-		r.Header.Del("If-None-Match")
-		r.Header.Del("If-Modified-Since")
-	}
-
-	var res response
-	outer := canonical(req.w.Header())
-	buf := &bufferedWriter{
-		ResponseWriter: req.w, ctx: ctx, limit: req.maxBody,
-		shouldBuffer: func(status int, h http.Header) bool {
-			return storeTermsOf(req.r, status, canonical(h), outer, time.Now()).ttl > 0
-		},
-		// The waiting requests get the response before this client does, so that a
-		// slow client does not delay them.
-		beforeSend: func(status int) int {
-			if req.finishResponse(entry, f, status, res) {
-				o = o.stored()
-			}
-			req.addCacheStatus(o)
-			if f == nil {
-				return status
-			}
-			return conditionalStatus(req.r, status, req.w.Header())
-		},
-	}
-	req.next.ServeHTTP(buf, r)
-	if buf.fullyBuffered() {
-		res = newResponse(req.r, buf.status, canonical(buf.header), outer, buf.body, tags.distinct())
-	}
-	buf.send()
+// needsHandler reports whether a GET or HEAD asks for something that only the
+// handler can do.
+func needsHandler(r *http.Request) bool {
+	ranges := r.Header["Range"]
+	return r.ContentLength != 0 || hasAny(r.Header, "Upgrade", "If-Match", "If-Unmodified-Since") ||
+		len(ranges) > 0 && !strings.HasPrefix(ranges[0], "bytes=")
 }
 
-// finishResponse updates the bypass list and gives the flight the handler's
-// response. It reports whether the response was stored.
-func (req *request) finishResponse(entry bypassKey, f *flight, status int, res response) (stored bool) {
+// lookUp answers the request from one key, if need be by running the handler. But if the key has a
+// response that is for other requests, it returns that.
+func (req *request) lookUp(l lookup) (other *response, answered bool) {
+	if req.bypass.has(req.bypassKey(l.key)) && req.mayFill() {
+		req.forward(lookup{key: l.key, why: fwdBypass}, nil)
+		return nil, true
+	}
+
+	ctx := req.r.Context()
+	res := req.peek(ctx, l.key)
+	if !res.found() && l.key == req.address.key && req.hasLegacyKey() {
+		res = req.peek(ctx, req.address.spelled)
+	}
 	switch {
-	case req.r.Context().Err() != nil:
-		// The request has ended, so the handler may have stopped part way. That does
-		// not show whether the URL's responses can be stored.
-		f.abandon()
-		return false
-	case res.exists():
-		req.bypass.remove(entry)
-	case status != http.StatusNotModified:
-		req.bypass.add(entry)
+	case res.found() && !req.mayHave(res.response):
+		return res.response, false
+	case res.found() && !req.dropIfPurged(ctx, l.key, res):
+		return req.reuse(l.key, res)
+	case req.wants.NoCache:
+		req.miss(fwdRequest)
+	case !req.mayFill():
+		req.miss(l.why)
+	default:
+		return req.fetch(l)
 	}
-	return f.deliver(res)
+	return nil, true
+}
+
+// reuse is lookUp for a key that has the request's variant.
+func (req *request) reuse(key string, res stored) (other *response, answered bool) {
+	stale := lookup{key: key, why: fwdStale}
+	switch how := reuseOf(res, req.wants); {
+	case how == serveFresh:
+		req.serveStored(res, hit)
+	case how == refuse || req.wants.NoCache:
+		req.missAndCompare(key, res)
+	case how == serveStale || how == serveWhileRevalidate && req.mayGoOnStale(stale, res):
+		req.serveStored(res, hit.stale(res))
+	case req.wants.OnlyIfCached:
+		req.miss(fwdStale)
+	case !mayShareCheck(res.response, req.r):
+		req.forward(stale, nil)
+	default:
+		return req.fetch(stale)
+	}
+	return nil, true
+}
+
+func (req *request) peek(ctx context.Context, key string) stored {
+	if a, ok := req.entries.Peek(ctx, key); ok {
+		return storedOf(a)
+	}
+	return stored{}
+}
+
+// mayHave reports whether a response is this request's variant, and may be shown to its user.
+func (req *request) mayHave(res *response) bool {
+	return (res.Public || !req.credentials) && res.matches(req.r, req.w.Header())
+}
+
+// mayFill reports whether the request's own response could fill an empty key. The cache does not
+// ask for the whole body on behalf of a HEAD or a range, since it may be of any size.
+func (req *request) mayFill() bool {
+	return req.r.Method == http.MethodGet && !hasAny(req.r.Header, "Range") && !req.wants.OnlyIfCached
+}
+
+func (req *request) bypassKey(key string) bypassKey {
+	return bypassKey{key: key, credentials: req.credentials}
+}
+
+// miss is passThrough for a read. It returns 0 if the request forbids running the handler.
+func (req *request) miss(why cacheStatus) (status int, h http.Header) {
+	if req.wants.OnlyIfCached {
+		req.fail(http.StatusGatewayTimeout, notCached)
+		return 0, nil
+	}
+	req.countMiss()
+	return req.passThrough(why)
+}
+
+// missAndCompare is miss for a request that has refused a stored response. If it is a HEAD, and
+// shows that the response has changed, that is deleted (RFC 9111, section 4.3.5).
+func (req *request) missAndCompare(key string, res stored) {
+	status, h := req.miss(fwdRequest)
+	if req.r.Method == http.MethodHead && status == http.StatusOK && res.differsFrom(canonical(h)) {
+		req.invalidate(req.r.Context(), key)
+	}
+}
+
+// differsFrom reports whether h is the header of another version of the response.
+func (res *response) differsFrom(h http.Header) bool {
+	return slices.ContainsFunc([]string{"Etag", "Last-Modified", "Content-Length"}, func(name string) bool {
+		own := res.own(name)
+		return len(own) > 0 && len(h[name]) > 0 && !slices.Equal(own, h[name])
+	})
 }

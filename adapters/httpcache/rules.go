@@ -5,21 +5,32 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tiercache/tiercache/adapters/httpcache/internal/field"
 )
 
-// storableStatuses leaves out temporary errors, because a handler often sets its
-// Cache-Control before it knows that it will fail.
-var storableStatuses = []int{
-	http.StatusOK, http.StatusNonAuthoritativeInfo, http.StatusNoContent,
-	http.StatusMultipleChoices, http.StatusMovedPermanently, http.StatusFound,
-	http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
-	http.StatusNotFound, http.StatusGone,
+const (
+	// heuristicShare is the share of the time since Last-Modified that a heuristic lifetime lasts
+	// (RFC 9111, section 4.2.2).
+	heuristicShare = 10
+	// maxKeepWithoutValidator is how long an expired response is kept if only a request's
+	// max-stale or stale-if-error could use it.
+	maxKeepWithoutValidator = time.Minute
+)
+
+// neverStored has the statuses that are not a whole response, and those that RFC 6585 forbids a
+// cache to store.
+var neverStored = []int{
+	http.StatusPartialContent, http.StatusNotModified,
+	http.StatusPreconditionRequired, http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge,
+	http.StatusNetworkAuthenticationRequired,
 }
 
-// needsHandler reports whether a GET or HEAD asks for something that only the
-// handler can do.
-func needsHandler(r *http.Request) bool {
-	return r.ContentLength != 0 || hasAny(r.Header, "Range", "Upgrade", "If-Match", "If-Unmodified-Since")
+// cacheableByDefault has the statuses that may be stored without a stated lifetime (RFC 9110, section 15.1).
+var cacheableByDefault = []int{
+	http.StatusOK, http.StatusNonAuthoritativeInfo, http.StatusNoContent, http.StatusMultipleChoices,
+	http.StatusMovedPermanently, http.StatusPermanentRedirect, http.StatusNotFound, http.StatusMethodNotAllowed,
+	http.StatusGone, http.StatusRequestURITooLong, http.StatusNotImplemented,
 }
 
 // hasCredentials reports whether the request may identify a user. A cookie that
@@ -34,96 +45,131 @@ func hasAny(h http.Header, names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return len(h[name]) > 0 })
 }
 
-// storeTerms says for how long and for whom a response may be stored.
-type storeTerms struct {
-	ttl    time.Duration // 0 or less if it may not be stored
-	age    time.Duration // its age when the handler returned it
-	public bool          // requests with credentials may share it
-	vary   []string
+// An exchange is one run of the handler, as far as the end of its header.
+type exchange struct {
+	r      *http.Request
+	outer  http.Header // canonical, as it was before the handler ran
+	status int
+	header http.Header // canonical
+	began  time.Time
 }
 
-// storeTermsOf applies the caching rules to a response. h is its canonical header,
-// and outer is the header as it was before the handler ran.
-func storeTermsOf(r *http.Request, status int, h, outer http.Header, now time.Time) storeTerms {
-	d := parseDirectives(h)
-	t := storeTerms{public: d.public || d.sMaxAge != unlimited}
-	// Outer middleware's Vary still applies, even if the handler has replaced it.
-	for name := range members(http.Header{"Vary": slices.Concat(outer["Vary"], h["Vary"])}, "Vary") {
-		if name == "*" || !isFieldName(name) {
-			return storeTerms{}
-		}
-		t.vary = append(t.vary, http.CanonicalHeaderKey(name))
-	}
-	slices.Sort(t.vary)
-	t.vary = slices.Compact(t.vary)
+// storeTerms says for how long and for whom a response may be stored.
+type storeTerms struct {
+	ttl, keepStale time.Duration
+	age            time.Duration // when the handler returned it
+	public         bool          // requests with credentials may share it
+	vary, withheld []string
 
-	switch {
-	case d.forbidden,
-		!slices.Contains(storableStatuses, status),
-		!t.public && hasCredentials(r, outer),
-		!slices.Equal(h["Set-Cookie"], outer["Set-Cookie"]),
-		hasAny(h, "Trailer"),
-		strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "text/event-stream"):
+	mustRevalidate                     bool
+	staleWhileRevalidate, staleIfError time.Duration
+}
+
+func (t *storeTerms) storable() bool { return t.ttl > 0 || t.keepStale > 0 }
+
+// storeTermsOf applies the rules of RFC 9111, section 3, to a response.
+func storeTermsOf(x exchange, opts *Options, now time.Time) storeTerms {
+	d := field.ParseResponse(x.header)
+	hasSMaxAge := d.SMaxAge != field.Absent
+	t := storeTerms{public: d.Public || hasSMaxAge, withheld: d.Withheld}
+	vary, canVary := varyOf(x)
+	if !canVary || !mayStore(x, d, opts) || !t.public && hasCredentials(x.r, x.outer) {
 		return storeTerms{}
 	}
 
-	date, err := http.ParseTime(h.Get("Date"))
-	if err != nil {
+	date, dated := field.Date(x.header["Date"], now)
+	if !dated {
 		date = now
 	}
-	age, _ := cutMember(h.Get("Age"))
-	t.age = max(seconds(age), now.Sub(date).Truncate(time.Second))
-	t.ttl = lifetime(d, h, date) - t.age
+	lifetime, ok := lifetimeOf(x, d, date, opts.HeuristicTTL)
+	if !ok {
+		return storeTerms{}
+	}
+	t.vary, t.age = vary, initialAge(x, date, lifetime, now)
+	t.ttl = max(lifetime-t.age, 0)
+
+	if hasAny(x.header, "Etag", "Last-Modified") {
+		t.keepStale = opts.KeepStale
+	}
+	// s-maxage includes proxy-revalidate (section 5.2.2.10).
+	if t.mustRevalidate = d.MustRevalidate || d.NoCache || hasSMaxAge; t.mustRevalidate {
+		return t
+	}
+	window := func(stated time.Duration) time.Duration {
+		return min(max(stated-max(t.age-lifetime, 0), 0), opts.MaxTTL)
+	}
+	t.staleWhileRevalidate, t.staleIfError = window(d.StaleWhileRevalidate), window(d.StaleIfError)
+	t.keepStale = max(t.keepStale, t.staleWhileRevalidate, t.staleIfError)
+	if t.ttl > 0 {
+		t.keepStale = max(t.keepStale, min(opts.KeepStale, maxKeepWithoutValidator))
+	}
 	return t
 }
 
-// lifetime returns the freshness lifetime that the response states, or 0 if it
-// states none (RFC 9111, section 4.2.1).
-func lifetime(d directives, h http.Header, date time.Time) time.Duration {
+// mayStore reports whether nothing but its lifetime and the request's credentials could keep a
+// response from being stored.
+func mayStore(x exchange, d field.Response, opts *Options) bool {
+	forbidden := d.NoStore
+	if d.MustUnderstand { // section 5.2.2.3
+		forbidden = http.StatusText(x.status) == ""
+	}
+	setsCookie := !slices.Equal(x.header["Set-Cookie"], x.outer["Set-Cookie"])
 	switch {
-	case d.sMaxAge != unlimited:
-		return d.sMaxAge
-	case d.maxAge != unlimited:
-		return d.maxAge
+	case forbidden, d.Private, d.Malformed,
+		x.status < http.StatusOK, x.status > 599, slices.Contains(neverStored, x.status),
+		// A handler often sets its Cache-Control before it knows that it will fail.
+		x.status >= http.StatusInternalServerError && !opts.StoreServerErrors,
+		setsCookie && !slices.Contains(d.Withheld, "Set-Cookie"),
+		hasAny(x.header, "Trailer"),
+		strings.HasPrefix(strings.ToLower(x.header.Get("Content-Type")), "text/event-stream"):
+		return false
 	}
-	expires, err := http.ParseTime(h.Get("Expires"))
-	if err != nil {
-		return 0
-	}
-	return max(expires.Sub(date), 0)
+	return true
 }
 
-// notModified reports whether the client already has this response (RFC 9111,
-// section 4.3.2).
-func notModified(r *http.Request, status int, h http.Header) bool {
-	if status != http.StatusOK {
-		return false
-	}
-	if hasAny(r.Header, "If-None-Match") {
-		etag := strings.TrimPrefix(h.Get("Etag"), "W/")
-		for theirs := range members(r.Header, "If-None-Match") {
-			if theirs == "*" || etag != "" && strings.TrimPrefix(theirs, "W/") == etag {
-				return true
-			}
-		}
-		return false
-	}
-	if !hasAny(r.Header, "If-Modified-Since") {
-		return false
-	}
-	since, sinceErr := http.ParseTime(r.Header.Get("If-Modified-Since"))
-	modified, modifiedErr := http.ParseTime(h.Get("Last-Modified"))
-	return sinceErr == nil && modifiedErr == nil && !modified.After(since)
+// varyOf returns the fields that a response varies by. ok is false if no request can match it. Outer
+// middleware's Vary still applies, even if the handler has replaced it.
+func varyOf(x exchange) (names []string, ok bool) {
+	names, ok = field.Names(slices.Concat(x.outer["Vary"], x.header["Vary"]))
+	slices.Sort(names)
+	return slices.Compact(names), ok && !slices.Contains(names, "*")
 }
 
-// conditionalStatus returns 304 if the client already has the response, and then
-// removes the header fields that describe the body. Otherwise it returns status.
-func conditionalStatus(r *http.Request, status int, h http.Header) int {
-	if !notModified(r, status, h) {
-		return status
+// lifetimeOf returns a response's freshness lifetime (section 4.2.1). ok is false if it has none,
+// not even zero, or if the one that it states is invalid.
+func lifetimeOf(x exchange, d field.Response, date time.Time, heuristicTTL time.Duration) (lifetime time.Duration, ok bool) {
+	switch {
+	case d.SMaxAge != field.Absent:
+		lifetime, ok = d.SMaxAge, d.SMaxAge != field.Invalid
+	case d.MaxAge != field.Absent:
+		lifetime, ok = d.MaxAge, d.MaxAge != field.Invalid
+	case hasAny(x.header, "Expires") && !d.Targeted:
+		expires, valid := field.Date(x.header["Expires"], date)
+		lifetime, ok = max(expires.Sub(date), 0), valid
+	case !d.Public && !slices.Contains(cacheableByDefault, x.status):
+	case d.NoCache:
+		ok = true
+	default:
+		modified, valid := field.Date(x.header["Last-Modified"], date)
+		lifetime = min(date.Sub(modified)/heuristicShare, heuristicTTL)
+		ok = valid && lifetime > 0
 	}
-	for _, name := range []string{"Content-Type", "Content-Length", "Content-Encoding"} {
-		delete(h, name)
+	if d.NoCache {
+		return 0, ok
 	}
-	return http.StatusNotModified
+	return lifetime, ok
+}
+
+// initialAge returns a response's age when the handler has returned it (section 4.2.3).
+//
+// The RFC adds all the time that the handler took. A page that takes longer to make than its
+// lifetime would then never be stored, though it needs the cache most. So unless the response has
+// come through another cache, that time uses up at most half of the lifetime.
+func initialAge(x exchange, date time.Time, lifetime time.Duration, now time.Time) time.Duration {
+	took := now.Sub(x.began)
+	age, wasCached := field.Age(x.header)
+	if !wasCached {
+		took = min(took, lifetime/2)
+	}
+	return max(age+took, now.Sub(date).Truncate(time.Second))
 }

@@ -62,6 +62,13 @@ func siteOn(t *testing.T, conn driver.Conn, nodeOpts tier.NodeOptions, opts http
 	return &site{T: t, node: node, cache: cache}
 }
 
+// neighbour opens another node on the site's Redis.
+func (s *site) neighbour(opts httpcache.Options) *site {
+	other := siteOn(s.T, s.redis, tier.NodeOptions{}, opts)
+	other.redis = s.redis
+	return other
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

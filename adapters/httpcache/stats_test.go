@@ -27,7 +27,7 @@ func TestEachReadThatReachesTheHandlerIsOneMiss(t *testing.T) {
 	}{
 		"no-cache":           {line: "GET /page", fields: []string{"Cache-Control: no-cache"}},
 		"max-age":            {line: "GET /page", fields: []string{"Cache-Control: max-age=1"}},
-		"a range":            {line: "GET /page", fields: []string{"Range: bytes=0-1"}},
+		"a range":            {line: "GET /other", fields: []string{"Range: bytes=0-1"}},
 		"credentials":        {line: "GET /page", fields: []string{"Cookie: user=ann"}},
 		"a private response": {line: "GET /private"},
 		"a HEAD that misses": {line: "HEAD /other"},

@@ -1,6 +1,7 @@
 package httpcache
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 )
@@ -9,17 +10,14 @@ import (
 // returned, because a handler may write the status before it commits.
 func (req *request) write() {
 	target := targetOf(req.r)
-	keys := []string{urlKey(target)}
-	// The error is ignored, because the write has happened and must not be reported
-	// as failed. A delete that does not reach Redis still applies to this node, and
-	// is queued for the others.
-	invalidate := func() { _ = req.responses.Delete(req.r.Context(), keys...) }
+	keys := keysOf(target)
+	invalidate := func() { req.invalidate(req.r.Context(), keys...) }
 
 	buf := &bufferedWriter{
-		ResponseWriter: req.w, ctx: req.r.Context(), limit: req.maxBody,
-		shouldBuffer: func(int, http.Header) bool { return true },
+		ResponseWriter: req.w, ctx: req.r.Context(), limit: req.opts.MaxBodyBytes,
+		onStatus: func(int) handling { return holdBack },
 		beforeSend: func(status int) int {
-			keys = invalidatedBy(target, status, req.w.Header())
+			keys = invalidatedBy(target, status, canonical(req.w.Header()))
 			invalidate()
 			req.addCacheStatus(fwdMethod)
 			return status
@@ -39,17 +37,21 @@ func (req *request) write() {
 	buf.send()
 }
 
+// invalidate deletes keys on behalf of a request, which must not fail because of that. A delete that
+// does not reach Redis still applies to this node, and is queued for the others.
+func (c *Cache) invalidate(ctx context.Context, keys ...string) { _ = c.responses.Delete(ctx, keys...) }
+
 // invalidatedBy returns the keys that a response to an unsafe request invalidates
 // (RFC 9111, section 4.4).
 func invalidatedBy(target *url.URL, status int, h http.Header) []string {
 	if status >= http.StatusBadRequest {
 		return nil
 	}
-	keys := []string{urlKey(target)}
+	keys := keysOf(target)
 	for _, name := range []string{"Location", "Content-Location"} {
 		if reference := h.Get(name); reference != "" {
-			if u, err := target.Parse(reference); err == nil && hostKey(u) == hostKey(target) {
-				keys = append(keys, urlKey(u))
+			if u, err := target.Parse(reference); err == nil && hostKey(u.Host) == hostKey(target.Host) {
+				keys = append(keys, keysOf(u)...)
 			}
 		}
 	}

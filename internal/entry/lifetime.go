@@ -9,7 +9,7 @@ import (
 
 // Times are an entry's times, on this node's clock. It is fresh from StoredAt until
 // FreshUntil, and may then be served stale until ExpiresAt. StoredAt is when its load
-// ended, so the origin was read a little earlier.
+// ended, so the origin was read a little earlier. In httpcache it is when the load began.
 type Times struct {
 	StoredAt, FreshUntil, ExpiresAt clock.Time
 }
@@ -54,9 +54,13 @@ type Expiry[K comparable, V any] struct {
 	TTLFor                   func(K, V) time.Duration // nil if every value has the same
 	Jitter                   strategy.Jitter
 	KeepStaleFor             time.Duration
+	// StaleFor gives each value its own stale window, up to KeepStaleFor. A value that has one
+	// is stored even if it is never fresh. It is nil if every value has KeepStaleFor.
+	StaleFor func(V) time.Duration
 }
 
-// ForValue returns a value's lifetime, given a random number from 0 to 1.
+// ForValue returns a value's lifetime, given a random number from 0 to 1. It is the zero Lifetime
+// if the value is not to be stored.
 func (e *Expiry[K, V]) ForValue(key K, value V, hot bool, random float64) Lifetime {
 	ttl := e.TTL
 	if hot {
@@ -65,7 +69,14 @@ func (e *Expiry[K, V]) ForValue(key K, value V, hot bool, random float64) Lifeti
 	if e.TTLFor != nil {
 		ttl = min(ttl, e.TTLFor(key, value))
 	}
-	return Lifetime{Fresh: e.Jitter.Shorten(max(ttl, 0), random), Stale: e.KeepStaleFor}
+	lifetime := Lifetime{Fresh: e.Jitter.Shorten(max(ttl, 0), random)}
+	switch {
+	case e.StaleFor != nil:
+		lifetime.Stale = min(e.StaleFor(value), e.KeepStaleFor)
+	case lifetime.Fresh > 0:
+		lifetime.Stale = e.KeepStaleFor
+	}
+	return lifetime
 }
 
 // Longest returns the longest lifetime that a value, or else a missing row, can be given.

@@ -76,7 +76,7 @@ func (b *batch[K, V]) requestLeases(ctx context.Context, keys []*keyRead[K, V]) 
 		k.lease.loadHadEnded = k.isWaiting() && k.lease.waiter.LoadEnded()
 		requests = append(requests, wire.LeaseRequest{
 			Key: k.location.Key, Seen: k.seen, Stamp: stamp.Number, Cleared: k.flight.Snapshot.LowestStamp().Number,
-			Keep: k.fallback.exists(), Refresh: b.refresh,
+			Keep: k.fallback.exists() || f.Revalidates && k.cause == expired, Refresh: b.refresh,
 		})
 	}
 	if len(requests) == 0 {

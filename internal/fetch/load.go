@@ -121,6 +121,9 @@ func (b *batch[K, V]) store(ctx context.Context, l loaded[K, V]) {
 			Tags:     f.Format.TagsOf(value.Found, value.Tags, l.stamp, snapshot),
 			Times:    value.Lifetime.From(now),
 		}
+		if f.Revalidates {
+			e.StoredAt = l.call.Began
+		}
 		if err := f.checkSize(k.key.Name, e, value); err != nil {
 			f.OnUncached(err)
 			value.Storable = false
@@ -191,7 +194,7 @@ func (b *batch[K, V]) completeLoaded(k *keyRead[K, V], value *entry.Encoded[V], 
 		b.complete(k, result, len(value.Payload))
 		return
 	}
-	if b.refresh || k.fallback.exists() {
+	if b.refresh || k.fallback.exists() || b.f.Revalidates {
 		b.removeOlderEntry(k)
 	}
 	b.completeUncached(k, result)

@@ -123,6 +123,10 @@ func (b *batch[K, V]) use(k *keyRead[K, V], body wire.Body) finding {
 
 	read := k.read
 	read.Now, read.FromL2 = clock.Now(), true
+	if f.Revalidates && k.isWaiting() {
+		// Another node has just stored this. If it has no lifetime, the nodes are not to load it in turn.
+		read.AcceptStaleFor = clock.Forever
+	}
 	switch reason := e.Check(&k.flight.Item.Liveness, &read); {
 	case reason == entry.NotFresh:
 		b.skipL2(k, reason)

@@ -274,6 +274,7 @@ func (p *primary) unconfirmed(cause error) {
 
 func (p *primary) beginEpoch(self wire.ClusterNode) {
 	epoch := new(Epoch)
+	epoch.began.Store(clock.Now())
 	if p.monitor.cluster {
 		epoch.owner = &self
 	}

@@ -148,6 +148,15 @@ func (t *Tracker) CutOff(key string) bool {
 	return clock.Now() >= t.boundFrom(confirmedAt).Add(jitter.Shorten(t.MaxStaleness, 1))
 }
 
+// ListeningSince returns a time after which every invalidation of a Redis key has reached this node,
+// apart from those of the last MaxStaleness.
+func (t *Tracker) ListeningSince(key string) clock.Time {
+	if t.CutOff(key) {
+		return clock.Now().Add(-t.MaxStaleness)
+	}
+	return t.Primaries.StateOf(key).Epoch.began.Load()
+}
+
 // WithTags returns the validity of an entry with tags which the read finds in L2.
 func (s *Snapshot) WithTags() Validity {
 	v := s.Validity

@@ -21,6 +21,7 @@ import (
 // primary's keys. The zero value covers all keys, as when Redis is not a Cluster,
 // and has yet to be confirmed.
 type Epoch struct {
+	began       clock.Atomic // just after the subscription did
 	confirmedAt clock.Atomic
 	ended       atomic.Bool
 	owner       *wire.ClusterNode // on Cluster, the slots that the primary claimed
