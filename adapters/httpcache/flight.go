@@ -146,7 +146,7 @@ func (req *request) getOrLead(l lookup, timeout <-chan time.Time) (stored, error
 			}
 		case load := <-start:
 			f := &flight{load: load, handlerResult: results, completed: completed}
-			defer f.fail(errAbandoned) // on a panic too
+			defer f.abandon() // on a panic too
 			req.forward(l, f)
 			return stored{}, errLed
 		}
@@ -156,11 +156,22 @@ func (req *request) getOrLead(l lookup, timeout <-chan time.Time) (stored, error
 // deliver gives the waiting requests a response, and reports whether the cache
 // stored it. The zero response tells them that the handler's may not be stored.
 func (f *flight) deliver(res response) (stored bool) {
-	return f.end(handlerResult{res: res}) && res.exists() && f.completed != nil && (<-f.completed).err == nil
+	return f.end(handlerResult{res: res}) && f.await() && res.exists()
 }
 
-// fail gives the waiting requests an error, and leaves any expired response in the cache.
-func (f *flight) fail(err error) { f.end(handlerResult{err: err}) }
+// fail tells the waiting requests that the handler has failed, and leaves any expired response in the cache.
+func (f *flight) fail() {
+	if f.end(handlerResult{err: errFailed}) {
+		f.await()
+	}
+}
+
+// abandon makes the waiting requests choose another leader, unless the flight has ended.
+func (f *flight) abandon() { f.end(handlerResult{err: errAbandoned}) }
+
+// await reports whether package tier has taken the result. The client's next request would
+// otherwise join this very flight.
+func (f *flight) await() bool { return f.completed != nil && (<-f.completed).err == nil }
 
 // end reports whether this was the flight's first result.
 func (f *flight) end(result handlerResult) bool {

@@ -178,7 +178,7 @@ func (r *run) findStandIn() bool {
 		return false
 	}
 	r.standIn = res
-	r.flight.fail(errFailed)
+	r.flight.fail()
 	return true
 }
 
@@ -230,10 +230,10 @@ func (r *run) finish(res response) {
 	case ctx.Err() != nil:
 		// The request has ended, so the handler may have stopped part way. That does
 		// not show whether the URL's responses can be stored.
-		r.flight.fail(errAbandoned)
+		r.flight.abandon()
 		return
 	case !res.exists() && status >= http.StatusInternalServerError && r.expired.found():
-		r.flight.fail(errFailed) // the expired response can still be renewed later
+		r.flight.fail() // the expired response can still be renewed later
 		return
 	case res.exists():
 		r.bypass.remove(r.bypassKey(r.key))

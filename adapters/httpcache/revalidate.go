@@ -93,7 +93,7 @@ func (req *request) revalidate(ctx context.Context, l lookup) (res response, err
 		if cause := recover(); cause != nil {
 			req.reportPanic(cause)
 		}
-		f.fail(errFailed)
+		f.fail()
 		result := <-results
 		res, err = result.res, result.err
 	}()

@@ -333,3 +333,27 @@ func TestBadInput(t *testing.T) {
 		}
 	}
 }
+
+func TestAFieldThatOuterMiddlewareSetsOnlySometimes(t *testing.T) {
+	const name = "Access-Control-Allow-Origin"
+	for want, change := range map[string]func(http.Header){
+		"*":             func(h http.Header) { h.Set(name, "*") },
+		"https://a":     func(h http.Header) { h.Set(name, "https://a") },
+		"https://b | *": func(h http.Header) { h.Add(name, "*") },
+		"":              func(h http.Header) { h.Del(name) },
+	} {
+		bubble(t, httpcache.Options{}, func(s *site) {
+			s.serve(func(w http.ResponseWriter, _ *http.Request) { change(w.Header()); respond(w, "page", fresh) })
+			cached := s.handler
+			s.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if origin := r.Header.Get("Origin"); origin != "" {
+					w.Header().Set(name, origin)
+				}
+				cached.ServeHTTP(w, r)
+			})
+			s.do("GET /").want("page", stored)
+			s.do("GET /", "Origin: https://a").want("page", variantStored)
+			s.do("GET /", "Origin: https://b").want("page", hit).wantField(name, want)
+		})
+	}
+}

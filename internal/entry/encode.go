@@ -76,7 +76,7 @@ func (f *Format[K, V]) Encode(key K, value V, hot bool) (Encoded[V], error) {
 		e.Tags = slices.Clone(f.Tags(key, value))
 	}
 	lifetime := f.Expiry.ForValue(key, value, hot, rand.Float64())
-	if lifetime == (Lifetime{}) {
+	if !f.Expiry.Stores(lifetime) {
 		return e, nil
 	}
 	if err := checkTags(e.Tags); err != nil {

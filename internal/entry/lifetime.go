@@ -59,8 +59,7 @@ type Expiry[K comparable, V any] struct {
 	StaleFor func(V) time.Duration
 }
 
-// ForValue returns a value's lifetime, given a random number from 0 to 1. It is the zero Lifetime
-// if the value is not to be stored.
+// ForValue returns a value's lifetime, given a random number from 0 to 1.
 func (e *Expiry[K, V]) ForValue(key K, value V, hot bool, random float64) Lifetime {
 	ttl := e.TTL
 	if hot {
@@ -69,14 +68,16 @@ func (e *Expiry[K, V]) ForValue(key K, value V, hot bool, random float64) Lifeti
 	if e.TTLFor != nil {
 		ttl = min(ttl, e.TTLFor(key, value))
 	}
-	lifetime := Lifetime{Fresh: e.Jitter.Shorten(max(ttl, 0), random)}
-	switch {
-	case e.StaleFor != nil:
+	lifetime := Lifetime{Fresh: e.Jitter.Shorten(max(ttl, 0), random), Stale: e.KeepStaleFor}
+	if e.StaleFor != nil {
 		lifetime.Stale = min(e.StaleFor(value), e.KeepStaleFor)
-	case lifetime.Fresh > 0:
-		lifetime.Stale = e.KeepStaleFor
 	}
 	return lifetime
+}
+
+// Stores reports whether a value with this lifetime is to be stored.
+func (e *Expiry[K, V]) Stores(l Lifetime) bool {
+	return l.Fresh > 0 || e.StaleFor != nil && l.Stale > 0
 }
 
 // Longest returns the longest lifetime that a value, or else a missing row, can be given.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -12,7 +13,10 @@ import (
 	"github.com/tiercache/tiercache/adapters/httpcache"
 )
 
-const site = "http://shop.example/"
+const (
+	host = "shop.example"
+	site = "http://" + host + "/"
+)
 
 var pages = sync.OnceValue(func() *httpcache.Cache {
 	return must(httpcache.New(node, "pages", httpcache.Options{MaxStaleness: time.Hour}))
@@ -21,7 +25,8 @@ var pages = sync.OnceValue(func() *httpcache.Cache {
 func init() {
 	// http METHOD KEY LANGUAGE replies with the status, ETag, body and Cache-Status.
 	commands["http"] = func(ctx context.Context, args []string) (any, error) {
-		request := httptest.NewRequestWithContext(ctx, args[0], site+args[1], nil)
+		request := httptest.NewRequestWithContext(ctx, args[0], "/"+args[1], nil)
+		request.Host = host
 		request.Header.Set("Accept-Language", args[2])
 		w := httptest.NewRecorder()
 		pages().Wrap(http.HandlerFunc(servePage)).ServeHTTP(w, request)
@@ -32,11 +37,12 @@ func init() {
 	}
 }
 
-// servePage gives a row of the origin, in one variant for each language.
+// servePage gives a row of the origin, in one variant for each language. The query may give
+// its Cache-Control.
 func servePage(w http.ResponseWriter, r *http.Request) {
 	key := r.URL.Path[1:]
 	httpcache.Tag(r.Context(), "page:"+key)
-	w.Header().Set("Cache-Control", "max-age=3600")
+	w.Header().Set("Cache-Control", cmp.Or(r.URL.Query().Get("control"), "max-age=3600"))
 	w.Header().Set("Vary", "Accept-Language")
 	w.Header().Set("ETag", `"`+r.Header.Get("Accept-Language")+`"`)
 	_, _ = w.Write(must(os.ReadFile(rowPath(integer(key)))))
