@@ -16,14 +16,14 @@ import (
 )
 
 // An ownerView implements [hook.Cache], and keeps its methods out of Cache's API. Such a cache
-// has no guard and no hot keys, and its keys are strings, which can always be named.
+// has no guard and no hot keys, and its keys are strings, so nameOf cannot fail.
 type ownerView[K comparable, V any] struct {
 	cache    *Cache[K, V]
 	openedAt clock.Time
 	log      rate.Sometimes
 }
 
-// attachOwner must be called once the cache is told of writes.
+// attachOwner must be called after the cache has begun to receive invalidations.
 func (c *Cache[K, V]) attachOwner() {
 	if c.owner != nil {
 		c.owner.Attach(&ownerView[K, V]{cache: c, openedAt: clock.Now(), log: rate.Sometimes{Interval: time.Minute}})

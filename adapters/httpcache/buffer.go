@@ -202,7 +202,7 @@ func (w *bufferedWriter) send() {
 		h[name] = latest[name]
 	}
 
-	if w.dropBody = w.dropBody || status != w.status; !w.dropBody && len(w.body) > 0 {
+	if w.dropBody = status != w.status; !w.dropBody && len(w.body) > 0 {
 		_, _ = w.ResponseWriter.Write(w.body) // if this fails, so does the handler's next write
 	}
 }

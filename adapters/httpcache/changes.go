@@ -58,6 +58,18 @@ func setAgain(before, after http.Header) (names []string) {
 	return names
 }
 
+// changedUnderAnotherName reports whether the handler has changed a field that outer middleware did not
+// write under its canonical name. A hit could not repeat that change. after must be canonical.
+func changedUnderAnotherName(before, after http.Header) bool {
+	outer := canonical(before)
+	for name := range before {
+		if c := http.CanonicalHeaderKey(name); c != name && !slices.Equal(outer[c], after[c]) {
+			return true
+		}
+	}
+	return false
+}
+
 // changes returns the fields that were dropped from before and the values that were added to give
 // after. The fields in replaced count as dropped in any case. It leaves out values that must not be
 // stored, among them those of the fields in withheld.

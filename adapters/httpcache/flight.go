@@ -26,9 +26,9 @@ var (
 	errBypassed  = errors.New("the response is a long stream")
 )
 
-// fetch is lookUp for a key with no response that the request can use as it is. One of the requests
+// leadOrWait is lookUp for a key with no response that the request can use as it is. One of the requests
 // that want the key runs its handler, and the others wait for that response.
-func (req *request) fetch(l lookup) (other *response, answered bool) {
+func (req *request) leadOrWait(l lookup) (other *response, answered bool) {
 	ctx, began := req.r.Context(), time.Now()
 	timeout := time.After(req.opts.MaxWait)
 	for range maxLeaders {
@@ -47,19 +47,19 @@ func (req *request) fetch(l lookup) (other *response, answered bool) {
 			}
 			return nil, true
 
-		case !res.exists():
+		case !res.isStorable():
 			// The response could not be stored. If this request is not on the bypass list, only one
 			// of the two has credentials, so this one's response may be storable.
 			if !req.bypass.has(req.bypassKey(l.key)) {
 				continue
 			}
 			req.forward(l, nil)
-		case !req.mayHave(res.response):
+		case !req.mayHave(res.response, req.w.Header()):
 			return res.response, false
-		case req.dropIfPurged(ctx, l.key, res):
+		case req.dropIfPurged(ctx, res):
 			continue
 		case !mayShareCheck(res.response, req.r):
-			req.forward(lookup{key: l.key, why: fwdStale}, nil)
+			req.forward(expiredAt(l.key), nil)
 		case res.isFresh() && reuseOf(res, req.wants) == refuse:
 			req.miss(fwdRequest)
 		case res.isFresh() && res.answer.Source != fetch.FromOrigin && !res.made().After(began):
@@ -104,7 +104,7 @@ var errLed = errors.New("the request has led the flight")
 // getOrLead returns the response that another request makes for a key, or has just stored. If this
 // request is chosen to make the response, getOrLead instead answers it, and returns errLed. It gives
 // up when timeout fires, unless the handler has been called by then.
-func (req *request) getOrLead(l lookup, timeout <-chan time.Time) (stored, error) {
+func (req *request) getOrLead(l lookup, timeout <-chan time.Time) (cached, error) {
 	entries, reqCtx := req.entries, req.r.Context()
 	ctx, cancel := context.WithCancel(reqCtx)
 	defer cancel()
@@ -135,20 +135,20 @@ func (req *request) getOrLead(l lookup, timeout <-chan time.Time) (stored, error
 		select {
 		case result := <-completed:
 			if result.err != nil {
-				return stored{}, result.err
+				return cached{}, result.err
 			}
-			return storedOf(result.answer), nil
+			return cachedOf(l.key, result.answer), nil
 		case <-timeout:
-			return stored{}, errMaxWait
+			return cached{}, errMaxWait
 		case <-poll:
 			if req.bypass.has(req.bypassKey(l.key)) {
-				return stored{}, errBypassed
+				return cached{}, errBypassed
 			}
 		case load := <-start:
 			f := &flight{load: load, handlerResult: results, completed: completed}
 			defer f.abandon() // on a panic too
 			req.forward(l, f)
-			return stored{}, errLed
+			return cached{}, errLed
 		}
 	}
 }
@@ -156,7 +156,7 @@ func (req *request) getOrLead(l lookup, timeout <-chan time.Time) (stored, error
 // deliver gives the waiting requests a response, and reports whether the cache
 // stored it. The zero response tells them that the handler's may not be stored.
 func (f *flight) deliver(res response) (stored bool) {
-	return f.end(handlerResult{res: res}) && f.await() && res.exists()
+	return f.end(handlerResult{res: res}) && f.await() && res.isStorable()
 }
 
 // fail tells the waiting requests that the handler has failed, and leaves any expired response in the cache.

@@ -70,7 +70,7 @@ func (e *extension) hashes() map[string]*selector {
 // encodeExtension returns a query string, without the values that are zero.
 func (e *extension) encodeExtension() string {
 	values := url.Values{}
-	if e.spelling == asSpelled {
+	if e.matching == asSpelled {
 		values.Set("as-spelled", "1")
 	}
 	for name, flag := range e.flags() {
@@ -95,8 +95,8 @@ func (e *extension) encodeExtension() string {
 func (e *extension) decodeExtension(text string) error {
 	values, err := url.ParseQuery(text)
 	problems := []error{err}
-	if e.spelling = normalized; values.Has("as-spelled") {
-		e.spelling = asSpelled
+	if e.matching = normalized; values.Has("as-spelled") {
+		e.matching = asSpelled
 	}
 	for name, flag := range e.flags() {
 		*flag = values.Has(name)

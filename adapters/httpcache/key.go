@@ -13,7 +13,7 @@ type address struct {
 	// key is the same for all spellings of the URL, so that one delete covers them all.
 	key string
 	// spelled is the key that the first release of tiercache uses, which keeps the path and query
-	// as they were spelled. See spelling.go.
+	// as they were spelled. See legacy.go.
 	spelled string
 }
 

@@ -21,7 +21,11 @@ type lookup struct {
 	key string
 	// why is the reason to give if the request goes to the handler.
 	why cacheStatus
+	// hasExpired is set if the request has found its variant under the key, but must revalidate it.
+	hasExpired bool
 }
+
+func expiredAt(key string) lookup { return lookup{key: key, why: fwdStale, hasExpired: true} }
 
 // read serves a GET or a HEAD: from the URL's first response, from a variant, or
 // from the handler.
@@ -85,50 +89,54 @@ func (req *request) lookUp(l lookup) (other *response, answered bool) {
 		res = req.peek(ctx, req.address.spelled)
 	}
 	switch {
-	case res.found() && !req.mayHave(res.response):
+	case res.found() && !req.mayHave(res.response, req.w.Header()):
 		return res.response, false
-	case res.found() && !req.dropIfPurged(ctx, l.key, res):
-		return req.reuse(l.key, res)
+	case res.found() && !req.dropIfPurged(ctx, res):
+		return req.serveOrRevalidate(res)
 	case req.wants.NoCache:
 		req.miss(fwdRequest)
 	case !req.mayFill():
 		req.miss(l.why)
 	default:
-		return req.fetch(l)
+		return req.leadOrWait(l)
 	}
 	return nil, true
 }
 
-// reuse is lookUp for a key that has the request's variant.
-func (req *request) reuse(key string, res stored) (other *response, answered bool) {
-	stale := lookup{key: key, why: fwdStale}
-	switch how := reuseOf(res, req.wants); {
+// serveOrRevalidate is lookUp for a key that has the request's variant.
+func (req *request) serveOrRevalidate(res cached) (other *response, answered bool) {
+	how, stale := reuseOf(res, req.wants), expiredAt(res.key)
+	if how == serveWhileRevalidate {
+		how = req.startRevalidation(res)
+	}
+	switch {
 	case how == serveFresh:
 		req.serveStored(res, hit)
 	case how == refuse || req.wants.NoCache:
-		req.missAndCompare(key, res)
-	case how == serveStale || how == serveWhileRevalidate && req.mayGoOnStale(stale, res):
+		req.missAndCompare(res)
+	case how == serveStale:
 		req.serveStored(res, hit.stale(res))
 	case req.wants.OnlyIfCached:
 		req.miss(fwdStale)
 	case !mayShareCheck(res.response, req.r):
 		req.forward(stale, nil)
 	default:
-		return req.fetch(stale)
+		return req.leadOrWait(stale)
 	}
 	return nil, true
 }
 
-func (req *request) peek(ctx context.Context, key string) stored {
+func (req *request) peek(ctx context.Context, key string) cached {
 	if a, ok := req.entries.Peek(ctx, key); ok {
-		return storedOf(a)
+		return cachedOf(key, a)
 	}
-	return stored{}
+	return cached{}
 }
 
 // mayHave reports whether a response is this request's variant, and may be shown to its user.
-func (req *request) mayHave(res *response) bool {
-	return (res.Public || !req.credentials) && res.matches(req.r, req.w.Header())
+// outer is the header as outer middleware left it.
+func (req *request) mayHave(res *response, outer http.Header) bool {
+	return (res.Public || !req.credentials) && res.matches(req.r, outer)
 }
 
 // mayFill reports whether the request's own response could fill an empty key. The cache does not
@@ -153,10 +161,10 @@ func (req *request) miss(why cacheStatus) (status int, h http.Header) {
 
 // missAndCompare is miss for a request that has refused a stored response. If it is a HEAD, and
 // shows that the response has changed, that is deleted (RFC 9111, section 4.3.5).
-func (req *request) missAndCompare(key string, res stored) {
+func (req *request) missAndCompare(res cached) {
 	status, h := req.miss(fwdRequest)
 	if req.r.Method == http.MethodHead && status == http.StatusOK && res.differsFrom(canonical(h)) {
-		req.invalidate(req.r.Context(), key)
+		req.invalidate(req.r.Context(), res.key)
 	}
 }
 

@@ -31,7 +31,7 @@ func (o cacheStatus) answered(status int) cacheStatus {
 }
 
 // stale adds how long ago the response expired, rounded up so that it is always negative.
-func (o cacheStatus) stale(res stored) cacheStatus {
+func (o cacheStatus) stale(res cached) cacheStatus {
 	if res.isFresh() {
 		return o
 	}
@@ -59,7 +59,7 @@ func (req *request) addCacheStatus(o cacheStatus) {
 }
 
 // countHit and countMiss count a request only once, however many entries it reads.
-func (req *request) countHit(res stored) {
+func (req *request) countHit(res cached) {
 	if !req.counted {
 		req.counted = true
 		req.entries.CountHit(res.answer)

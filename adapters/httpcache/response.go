@@ -42,8 +42,8 @@ type response struct {
 // An extension has the facts about a response that the first release does not know.
 type extension struct {
 	selector selector
-	// spelling is zero in a response that the first release stored.
-	spelling spelling
+	// matching is zero in a response that the first release stored.
+	matching matching
 
 	staleWhileRevalidate, staleIfError time.Duration
 	// mustRevalidate is set if the response may never be served stale.
@@ -59,16 +59,16 @@ type extension struct {
 	builtBefore time.Duration
 }
 
-func (res *response) exists() bool { return res.Status != 0 }
+func (res *response) isStorable() bool { return res.Status != 0 }
 
-func (res *response) isLegacy() bool { return res.spelling == 0 }
+func (res *response) isLegacy() bool { return res.matching == 0 }
 
 // selectorOf returns what a request's selector would be, if it had been given this response.
 func (res *response) selectorOf(r *http.Request, outer http.Header) selector {
 	if res.isLegacy() {
 		return newSelector(r, res.Vary, nil, asSpelled)
 	}
-	return newSelector(r, res.Vary, outer, res.spelling)
+	return newSelector(r, res.Vary, outer, res.matching)
 }
 
 // matches reports whether the response is the variant for a request. outer is the header that
@@ -89,7 +89,7 @@ func (res *response) matches(r *http.Request, outer http.Header) bool {
 // key. A response that may not be stored, or is another variant, says nothing about the stored one.
 func agree(stored, made response) bool {
 	sameVariant := made.selector == stored.selector || stored.isLegacy() && made.LegacySelector == stored.LegacySelector
-	return !made.exists() || !sameVariant || made.Status == stored.Status && bytes.Equal(made.Body, stored.Body)
+	return !made.isStorable() || !sameVariant || made.Status == stored.Status && bytes.Equal(made.Body, stored.Body)
 }
 
 func (res *response) made() time.Time { return time.UnixMicro(res.Made) }
@@ -98,22 +98,25 @@ func (res *response) age() time.Duration {
 	return time.Duration(res.Age)*time.Second + max(time.Since(res.made()), 0)
 }
 
-// A stored is a response as one read of the cache found it. The zero value stands for none.
-type stored struct {
+// A cached is a response as one read of the cache found it. The zero value stands for none.
+type cached struct {
 	*response
+	key    string
 	answer fetch.Answer[response]
 }
 
-func storedOf(a fetch.Answer[response]) stored { return stored{response: &a.Entry.Value, answer: a} }
+func cachedOf(key string, a fetch.Answer[response]) cached {
+	return cached{response: &a.Entry.Value, key: key, answer: a}
+}
 
-func (s stored) found() bool { return s.response != nil }
+func (c cached) found() bool { return c.response != nil }
 
 // freshFor returns how much of the response's lifetime was left. It is negative once that is over.
-func (s stored) freshFor() time.Duration { return s.answer.Entry.FreshUntil.Sub(s.answer.At) }
+func (c cached) freshFor() time.Duration { return c.answer.Entry.FreshUntil.Sub(c.answer.At) }
 
-func (s stored) isFresh() bool { return !s.neverFresh && s.freshFor() > 0 }
+func (c cached) isFresh() bool { return !c.neverFresh && c.freshFor() > 0 }
 
-func (s stored) staleFor() time.Duration { return max(-s.freshFor(), 0) }
+func (c cached) staleFor() time.Duration { return max(-c.freshFor(), 0) }
 
 // builtAt returns when the handler that wrote the body began.
-func (s stored) builtAt() clock.Time { return s.answer.Entry.StoredAt.Add(-s.builtBefore) }
+func (c cached) builtAt() clock.Time { return c.answer.Entry.StoredAt.Add(-c.builtBefore) }

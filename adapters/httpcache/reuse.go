@@ -18,7 +18,7 @@ const (
 )
 
 // reuseOf decides between them.
-func reuseOf(res stored, wants field.Request) reuse {
+func reuseOf(res cached, wants field.Request) reuse {
 	tooOld := wants.NoCache || wants.MaxAge != field.Absent && res.age() > wants.MaxAge
 	switch {
 	case res.isFresh() && (tooOld || res.freshFor() < wants.MinFresh):
@@ -37,7 +37,7 @@ func reuseOf(res stored, wants field.Request) reuse {
 
 // toleratesStale reports whether a request takes a response that is stale by its origin's leave.
 // One that sets any bound on freshness does so only within its max-stale (section 5.2.1.1).
-func toleratesStale(res stored, wants field.Request) bool {
+func toleratesStale(res cached, wants field.Request) bool {
 	if wants.MaxStale > 0 {
 		return res.staleFor() < wants.MaxStale
 	}
@@ -45,7 +45,7 @@ func toleratesStale(res stored, wants field.Request) bool {
 }
 
 // mayStandIn reports whether a response may be served in place of an error (RFC 5861, section 4).
-func mayStandIn(res stored, wants field.Request) bool {
+func mayStandIn(res cached, wants field.Request) bool {
 	switch {
 	case res.isFresh(): // another request has renewed it
 		return reuseOf(res, wants) == serveFresh

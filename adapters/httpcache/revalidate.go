@@ -1,24 +1,25 @@
 package httpcache
 
 import (
-	"context"
 	"net/http"
 	"slices"
 
-	"github.com/tiercache/tiercache/internal/mark"
+	"github.com/tiercache/tiercache/adapters/httpcache/internal/field"
 )
 
-// validators returns the fields that make a request conditional on a stored response (RFC 9111,
-// section 4.3.1). There are none if there is no such response.
-func (s stored) validators() http.Header {
-	if !s.found() {
-		return nil
-	}
+// validators returns the fields that make the request conditional on the expired response, if there
+// is one (RFC 9111, section 4.3.1).
+func (run *handlerRun) validators() http.Header {
 	h := http.Header{}
-	for condition, validator := range map[string]string{"If-None-Match": "Etag", "If-Modified-Since": "Last-Modified"} {
-		if values := s.own(validator); len(values) == 1 {
-			h.Set(condition, values[0])
-		}
+	if !run.expired.found() {
+		return h
+	}
+	if etag := run.expired.own("Etag"); len(etag) == 1 {
+		h.Set("If-None-Match", etag[0])
+	}
+	// Two users' pages can have one date. So a date is no proof for a request that may be another user's.
+	if modified := run.expired.own("Last-Modified"); len(modified) == 1 && mayShareCheck(run.expired.response, run.r) {
+		h.Set("If-Modified-Since", modified[0])
 	}
 	return h
 }
@@ -38,79 +39,47 @@ func (res *response) isConfirmedBy(h http.Header) bool {
 var bodyFields = []string{"Content-Length", "Content-Encoding", "Content-Range", "Etag"}
 
 // renew answers the request with the expired response, as the handler's 304 has updated it.
-func (r *run) renew() {
-	old, renewed := r.expired, r.exchange
-	renewed.status, renewed.header = old.Status, r.exchange.outer.Clone()
-	old.applyTo(renewed.header)
-	if !slices.Contains(old.Dropped, "Date") && !hasAny(renewed.outer, "Date") {
-		delete(renewed.header, "Date") // the response is as new, even if the 304 has no Date
+func (run *handlerRun) renew() {
+	old, renewed := run.expired, run.exchange
+	renewed.status, renewed.header = old.Status, run.updatedHeader()
+
+	Tag(run.recording, old.Tags...) // the handler may have returned before it came to them
+	res := run.newResponse(renewed, old.Body, slices.Concat(old.Dropped, run.replaced))
+	if res.foreground = res.foreground || old.foreground; run.flight != nil {
+		res.builtBefore = run.flight.load.Began.Sub(old.builtAt())
 	}
-	for name, values := range r.exchange.header {
-		changed := !slices.Equal(values, renewed.outer[name]) || slices.Contains(r.replaced, name)
-		if changed && len(values) > 0 && !slices.Contains(bodyFields, name) {
-			renewed.header[name] = values
+	run.why = run.why.answered(http.StatusNotModified)
+	run.finish(res)
+
+	run.resetHeader(renewed.header.Clone())
+	run.addCacheStatus(run.why)
+	run.respond(old.Status, old.Body, renewed.header["Last-Modified"])
+}
+
+// updatedHeader returns the header that the handler would have sent with a 200.
+func (run *handlerRun) updatedHeader() http.Header {
+	old, outer := run.expired, run.exchange.outer
+	h := outer.Clone()
+	old.applyTo(h)
+	if !slices.Contains(old.Dropped, "Date") && !hasAny(outer, "Date") {
+		delete(h, "Date") // the response is as new, even if the 304 has no Date
+	}
+
+	replaced, _ := changes(outer, run.exchange.header, run.replaced, nil)
+	for name, values := range run.exchange.header {
+		// If the 304 has only added to a field that the 200 replaced, the 200's values stand.
+		isNew := slices.Contains(replaced, name) || len(values) > len(outer[name]) && !slices.Contains(old.Dropped, name)
+		if isNew && len(values) > 0 && !slices.Contains(bodyFields, name) {
+			h[name] = values
 		}
 	}
 
-	Tag(r.recording, old.Tags...) // the handler may have returned before it came to them
-	res := r.newResponse(renewed, old.Body, slices.Concat(old.Dropped, r.replaced))
-	if res.foreground = res.foreground || old.foreground; r.flight != nil {
-		res.builtBefore = r.flight.load.Began.Sub(old.builtAt())
-	}
-	r.why = r.why.answered(http.StatusNotModified)
-	r.finish(res)
-
-	r.resetHeader(renewed.header.Clone())
-	r.addCacheStatus(r.why)
-	r.respond(old.Status, old.Body, renewed.header["Last-Modified"])
-}
-
-// mayGoOnStale sees to it that a response within its stale-while-revalidate is renewed (RFC 5861,
-// section 3). It returns false if this request must do that itself.
-func (req *request) mayGoOnStale(l lookup, res stored) bool {
-	switch {
-	case req.wants.OnlyIfCached || !req.entries.ClaimRefresh(l.key, res.answer):
-		return true
-	case res.foreground || req.opts.ForegroundRevalidation:
-		return false
-	}
-
-	background := *req
-	background.w, background.counted = discardedResponse(req.w.Header().Clone()), true
-	background.r = req.r.Clone(context.Background())
-	background.r.Body = http.NoBody
-	req.entries.Refresh(req.r.Context(), l.key, func(ctx context.Context, _ string) (response, error) {
-		return background.revalidate(ctx, l)
-	})
-	return true
-}
-
-// revalidate runs the handler as a loader, for a request that has been answered already.
-func (req *request) revalidate(ctx context.Context, l lookup) (res response, err error) {
-	results := make(chan handlerResult, 1)
-	f := &flight{load: mark.Of(ctx).Load, handlerResult: results}
-	defer func() {
-		if cause := recover(); cause != nil {
-			req.reportPanic(cause)
+	// A handler may return its 304 before it has named all that the body depends on.
+	named, _ := field.Names(slices.Concat(outer["Vary"], h["Vary"]))
+	for _, name := range old.Vary {
+		if !slices.Contains(named, name) {
+			h["Vary"] = append(slices.Clip(h["Vary"]), name)
 		}
-		f.fail()
-		result := <-results
-		res, err = result.res, result.err
-	}()
-
-	// The handler may be writing an endless stream, which nobody wants once it is known not to be stored.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	f.onEnd = cancel
-	req.r = req.r.WithContext(ctx)
-	req.forward(l, f)
-	return res, err
+	}
+	return h
 }
-
-// A discardedResponse is the header of a response that no client gets.
-type discardedResponse http.Header
-
-func (w discardedResponse) Header() http.Header       { return http.Header(w) }
-func (discardedResponse) Write(p []byte) (int, error) { return len(p), nil }
-func (discardedResponse) WriteHeader(int)             {}
-func (discardedResponse) Flush()                      {}

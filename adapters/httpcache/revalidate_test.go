@@ -310,3 +310,66 @@ func TestRevalidationOnALocalNode(t *testing.T) {
 		p.wantCalls(s, 1, 1)
 	})
 }
+
+func TestA304DoesNotGiveOneUsersPageToAnother(t *testing.T) {
+	const modified = "Fri, 31 Dec 1999 12:00:00 GMT"
+	for name, fields := range map[string][]string{
+		"it omits part of Vary": {fresh, "Vary: X-Api-Key"},
+		"all pages have a date": {"Cache-Control: no-cache"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, httpcache.Options{}, func(s *site) {
+				s.serve(func(w http.ResponseWriter, r *http.Request) {
+					if addFields(w.Header(), "Vary: Origin"); r.Header.Get("If-Modified-Since") == modified {
+						w.WriteHeader(http.StatusNotModified)
+						return
+					}
+					respond(w, r.Header.Get("X-Api-Key"), append(fields, "Last-Modified: "+modified)...)
+				})
+				s.do("GET /", "X-Api-Key: a")
+				time.Sleep(time.Minute)
+				s.do("GET /", "X-Api-Key: a").want("a", renewed)
+				s.do("GET /", "X-Api-Key: b").wantBody("b")
+			})
+		})
+	}
+}
+
+func TestA304StoresNothingOfOuterMiddlewares(t *testing.T) {
+	bubble(t, httpcache.Options{}, func(s *site) {
+		s.serve(func(w http.ResponseWriter, r *http.Request) {
+			if addFields(w.Header(), "Server-Timing: early"); r.Header.Get("If-None-Match") != "" {
+				w.WriteHeader(http.StatusNotModified)
+				return
+			}
+			w.Header().Set("Server-Timing", "late")
+			respond(w, "page", fresh, `ETag: "a"`)
+		})
+		cached := s.handler
+		s.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Server-Timing", r.Header.Get("User"))
+			cached.ServeHTTP(w, r)
+		})
+		s.do("GET /", "User: a")
+		time.Sleep(time.Minute)
+		s.do("GET /", "User: a").want("page", renewed)
+		s.do("GET /", "User: b").want("page", hit).wantField("Server-Timing", "late")
+	})
+}
+
+func TestASlowStreamInTheBackgroundStartsNoBypass(t *testing.T) {
+	bubble(t, httpcache.Options{}, func(s *site) {
+		s.serve(func(w http.ResponseWriter, _ *http.Request) {
+			respond(w, "page", fresh+", stale-while-revalidate=60")
+			w.(http.Flusher).Flush()
+			time.Sleep(3 * time.Second)
+		})
+		s.do("GET /")
+		time.Sleep(time.Minute)
+		for range 5 {
+			s.do("GET /").wantBody("page")
+			time.Sleep(time.Second)
+		}
+		s.wantRuns(2)
+	})
+}

@@ -357,3 +357,16 @@ func TestAFieldThatOuterMiddlewareSetsOnlySometimes(t *testing.T) {
 		})
 	}
 }
+
+func TestAChangeToAFieldWithAnotherSpellingIsNotStored(t *testing.T) {
+	bubble(t, httpcache.Options{}, func(s *site) {
+		s.serve(func(w http.ResponseWriter, _ *http.Request) { respond(w, "page", fresh, "X-Note: inner") })
+		cached := s.handler
+		s.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header()["x-note"] = []string{r.Header.Get("User")}
+			cached.ServeHTTP(w, r)
+		})
+		s.do("GET /", "User: a").want("page", missed)
+		s.do("GET /", "User: b").wantField("X-Note", "inner")
+	})
+}

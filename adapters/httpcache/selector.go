@@ -19,11 +19,11 @@ type selector [sha256.Size]byte
 
 func (s selector) String() string { return hex.EncodeToString(s[:]) }
 
-// A spelling says whether a selector tells apart requests that mean the same.
-type spelling uint8
+// A matching says whether a selector tells apart requests that mean the same.
+type matching uint8
 
 const (
-	asSpelled spelling = iota + 1
+	asSpelled matching = iota + 1
 	normalized
 )
 
@@ -32,9 +32,9 @@ const (
 //
 // Those names count because the cache sees only the handler's result. If a field was not there
 // before, nothing shows whether the handler would have replaced it, added to it or removed it.
-func newSelector(r *http.Request, vary []string, outer http.Header, s spelling) selector {
+func newSelector(r *http.Request, vary []string, outer http.Header, m matching) selector {
 	host, target := r.Host, r.URL.RequestURI()
-	if s == normalized {
+	if m == normalized {
 		host, target = normal.Host(host, r.TLS != nil), normal.Target(target)
 	}
 	b := make([]byte, 0, 512)
@@ -44,7 +44,7 @@ func newSelector(r *http.Request, vary []string, outer http.Header, s spelling) 
 		b = appendTexts(b, tls, host, target)
 	}
 	for _, name := range vary {
-		if s == normalized {
+		if m == normalized {
 			b = appendTexts(b, normal.Field(name, r.Header[name])...)
 		} else {
 			b = appendTexts(b, r.Header[name]...)

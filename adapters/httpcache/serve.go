@@ -17,7 +17,7 @@ const maxRanges = 64
 var conditions = []string{"If-None-Match", "If-Modified-Since", "Range", "If-Range"}
 
 // serveStored answers the request with a stored response.
-func (req *request) serveStored(res stored, o cacheStatus) {
+func (req *request) serveStored(res cached, o cacheStatus) {
 	req.countHit(res)
 	h := req.w.Header()
 	res.applyTo(h)
@@ -78,7 +78,7 @@ func sameTag(a, b string) bool { return strings.TrimPrefix(a, "W/") == strings.T
 
 // dropBodyFields removes the fields that describe a body, for a 304.
 func dropBodyFields(h http.Header) {
-	for _, name := range []string{"Content-Type", "Content-Length", "Content-Encoding"} {
+	for _, name := range []string{"Content-Type", "Content-Length", "Content-Encoding", "Trailer"} {
 		delete(h, name)
 	}
 }

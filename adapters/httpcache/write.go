@@ -26,14 +26,17 @@ func (req *request) write() {
 	// Invalidate at the end too, unless the response stayed buffered until then. A
 	// handler that panics may have committed, and one that streams may commit after
 	// its first bytes.
-	bufferedToEnd := false
+	returned, bufferedToEnd := false, false
 	defer func() {
+		if !returned && keys == nil {
+			keys = keysOf(target) // although it has sent an error
+		}
 		if !bufferedToEnd {
 			invalidate()
 		}
 	}()
 	req.next.ServeHTTP(buf, req.r)
-	bufferedToEnd = !buf.sent
+	returned, bufferedToEnd = true, !buf.sent
 	buf.send()
 }
 

@@ -204,3 +204,18 @@ func TestTwoNodesOnRedis(t *testing.T) {
 		})
 	}
 }
+
+func TestAWriteThatPanicsInvalidatesWhateverItHasSent(t *testing.T) {
+	bubble(t, httpcache.Options{}, func(s *site) {
+		s.servePage()
+		s.do("GET /")
+		s.serve(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusConflict)
+			w.(http.Flusher).Flush()
+			panic("broken")
+		})
+		s.do("PUT /")
+		s.servePage()
+		s.do("GET /").want("0", stored)
+	})
+}

@@ -54,7 +54,7 @@ func (l *Locks) safeFor(sent time.Time) time.Duration {
 func (h *Lock) Context() context.Context { return h.ctx }
 
 // Token returns the fencing token, which is larger than that of every earlier
-// holder of the key.
+// holder of the key, unless Redis's clock has gone back.
 func (h *Lock) Token() int64 { return h.token }
 
 // Unlock frees the lock, unless another holder has it by now. The error matches

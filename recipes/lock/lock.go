@@ -101,7 +101,8 @@ func Open(ctx context.Context, conn driver.Conn, name string, opts Options) (*Lo
 }
 
 // TryLock takes the lock if it is free and nobody is waiting for it, and otherwise
-// returns [ErrHeld]. As in [Locks.Lock], the lock stays held after ctx ends.
+// returns [ErrHeld]. As in [Locks.Lock], the lock stays held after ctx ends. Once its
+// command is sent, TryLock waits for the reply even if ctx ends.
 func (l *Locks) TryLock(ctx context.Context, key string) (*Lock, error) {
 	if err := cmp.Or(context.Cause(l.life), context.Cause(ctx)); err != nil {
 		return nil, l.client.KeyError(key, err)

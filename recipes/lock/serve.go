@@ -39,7 +39,7 @@ func (l *Locks) serve(q *queue) {
 
 // A request is the state of a queue when a call to Redis began.
 type request struct {
-	claimant      *waiter   // who gets the lock if it is granted; nil if nobody waits
+	requester     *waiter   // who gets the lock if it is granted; nil if nobody waits
 	first, second ticket    // of the first two waiters
 	arrivals      []*waiter // those with no ticket
 }
@@ -51,7 +51,7 @@ func (l *Locks) nextRequest(q *queue, mayHaveEntry bool) (request, bool) {
 	defer l.mu.Unlock()
 	if len(q.waiters) == 0 && !mayHaveEntry {
 		delete(l.queues, q.redisKey)
-		q.moved.Notify()
+		q.joinedOrClosed.Notify()
 		return request{}, false
 	}
 	// The coming call covers whatever has woken the queue so far.
@@ -61,7 +61,7 @@ func (l *Locks) nextRequest(q *queue, mayHaveEntry bool) (request, bool) {
 	}
 	r := request{first: noWaiter, second: noWaiter}
 	if len(q.waiters) > 0 {
-		r.claimant, r.first = q.waiters[0], q.waiters[0].ticket
+		r.requester, r.first = q.waiters[0], q.waiters[0].ticket
 	}
 	if len(q.waiters) > 1 {
 		r.second = q.waiters[1].ticket
@@ -75,7 +75,7 @@ func (l *Locks) nextRequest(q *queue, mayHaveEntry bool) (request, bool) {
 	return r, true
 }
 
-// deliver gives the arrivals their ticket, and the claimant a granted lock unless it has
+// deliver gives the arrivals their ticket, and the requester a granted lock unless it has
 // given up. It reports whether it gave the lock, and whether any waiters are left.
 func (l *Locks) deliver(q *queue, r request, reply waitReply) (delivered, waiting bool) {
 	l.mu.Lock()
@@ -83,10 +83,10 @@ func (l *Locks) deliver(q *queue, r request, reply waitReply) (delivered, waitin
 	for _, w := range r.arrivals {
 		w.ticket = reply.ticket
 	}
-	if !reply.granted() || len(q.waiters) == 0 || q.waiters[0] != r.claimant {
+	if !reply.granted() || len(q.waiters) == 0 || q.waiters[0] != r.requester {
 		return false, len(q.waiters) > 0
 	}
-	r.claimant.outcome <- outcome{claim: reply.claim}
+	r.requester.outcome <- outcome{claim: reply.claim}
 	q.waiters = q.waiters[1:]
 	return true, len(q.waiters) > 0
 }

@@ -30,8 +30,8 @@ type queue struct {
 	key, redisKey string
 	waiters       []*waiter // guarded by Locks.mu
 
-	woken task.Signal    // makes serve call Redis now
-	moved task.Broadcast // a waiter has joined, or serve has returned
+	woken          task.Signal    // makes serve call Redis now
+	joinedOrClosed task.Broadcast // a waiter has joined, or serve has returned
 }
 
 func (q *queue) wake() { q.woken.Notify() }
@@ -75,7 +75,7 @@ func (l *Locks) join(key string) (*queue, *waiter, error) {
 	w := &waiter{ticket: newWaiter, outcome: make(chan outcome, 1)}
 	q.waiters = append(q.waiters, w)
 	q.wake()
-	q.moved.Notify()
+	q.joinedOrClosed.Notify()
 	return q, w, nil
 }
 
@@ -99,14 +99,14 @@ func (l *Locks) giveUp(q *queue, w *waiter, cause error) outcome {
 	if i < 2 {
 		q.wake() // The entry in Redis bears w's ticket, or will if a call under way is granted.
 	}
-	last, moved := len(q.waiters) == 0, q.moved.Next()
+	last, joinedOrClosed := len(q.waiters) == 0, q.joinedOrClosed.Next()
 	l.mu.Unlock()
 
 	// The last waiter stays until the entry is gone. Otherwise its caller's next TryLock
 	// could be refused for the sake of a waiter that no longer exists.
 	if last {
 		select {
-		case <-moved:
+		case <-joinedOrClosed:
 		case <-time.After(l.client.Timeout):
 		}
 	}

@@ -50,7 +50,7 @@ func (req *request) hasLegacyKey() bool {
 
 // dropIfPurged deletes a stored response, and returns true, if a node of the first release may
 // have purged the request's spelling since the response was built.
-func (req *request) dropIfPurged(ctx context.Context, key string, res stored) bool {
+func (req *request) dropIfPurged(ctx context.Context, res cached) bool {
 	// What that release stored for this spelling is reached through the spelling's own key.
 	if !req.hasLegacyKey() || res.isLegacy() {
 		return false
@@ -59,6 +59,6 @@ func (req *request) dropIfPurged(ctx context.Context, key string, res stored) bo
 	if res.builtAt() >= max(req.spellings.slot(spelled).Load(), req.entries.ListeningSince(spelled)) {
 		return false
 	}
-	req.invalidate(ctx, key)
+	req.invalidate(ctx, res.key)
 	return true
 }
