@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -86,6 +87,9 @@ func (run *handlerRun) runAndRespond(ctx context.Context, validators http.Header
 			break
 		}
 		buf.restoreHeader()
+		if h, detected := run.w.Header(), res.own("Content-Type"); !hasAny(h, "Content-Type") && len(detected) > 0 {
+			h["Content-Type"] = slices.Clone(detected) // net/http will not see the body's start for a HEAD or a range
+		}
 		run.addCacheStatus(run.why)
 		run.respond(buf.status, buf.body, run.exchange.header["Last-Modified"])
 
@@ -125,11 +129,30 @@ func (run *handlerRun) callHandler(ctx context.Context, validators http.Header) 
 			run.stopStream()
 		}
 	}()
+	if ctx.Value(http.ServerContextKey) == nil {
+		defer run.recoverAbort()
+	}
 	if run.expired.found() && mayStandIn(run.expired, run.wants) {
 		defer run.recoverWithStandIn()
 	}
 	run.next.ServeHTTP(run.buf, copied)
 	run.buf.implyStatus()
+}
+
+// recoverAbort is for a request that did not come from a net/http server. It takes the panic by which
+// the handler tells the [recording]'s server that the response is cut short.
+func (run *handlerRun) recoverAbort() {
+	if !run.recording.lentServer.Load() {
+		return
+	}
+	switch cause := recover(); cause {
+	case nil:
+	case http.ErrAbortHandler:
+		run.buf.implyStatus()
+		run.buf.giveUp()
+	default:
+		panic(cause)
+	}
 }
 
 // onStatus decides what becomes of the response, once its header is final.

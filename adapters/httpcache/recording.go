@@ -2,6 +2,7 @@ package httpcache
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,9 @@ type recording struct {
 	// keep their state in such a value, and give it to another request when this one ends. A handler
 	// that ran after that would make the other request's page.
 	usedPool atomic.Bool
+	// lentServer is set if the handler has asked for the request's server, and was given an empty one.
+	// Without a server, httputil.ReverseProxy returns from a broken body as if that were whole.
+	lentServer atomic.Bool
 
 	mu   sync.Mutex // guards tags
 	tags []string
@@ -39,6 +43,10 @@ func (r *recording) Value(key any) any {
 		return r
 	}
 	value := r.Context.Value(key)
+	if value == nil && key == http.ServerContextKey {
+		r.lentServer.Store(true)
+		return new(http.Server)
+	}
 	if _, pooled := value.(interface{ Reset() }); pooled {
 		r.usedPool.Store(true)
 	}

@@ -373,3 +373,14 @@ func TestASlowStreamInTheBackgroundStartsNoBypass(t *testing.T) {
 		s.wantRuns(2)
 	})
 }
+
+func TestNoCacheIsRevalidatedEvenInTheSameInstant(t *testing.T) {
+	bubble(t, httpcache.Options{}, func(s *site) {
+		other := s.neighbour(httpcache.Options{})
+		s.serveReport("no-cache", other)
+		s.do("GET /").want("0", stored)
+		for _, node := range []*site{s, other, s} {
+			node.do("GET /").want("0", renewed)
+		}
+	})
+}

@@ -3,6 +3,7 @@ package httpcache
 import (
 	"bytes"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -41,7 +42,7 @@ func (req *request) respond(status int, body []byte, modified []string) {
 	case notModified(req.r, status, h, modified):
 		dropBodyFields(h)
 		req.w.WriteHeader(http.StatusNotModified)
-	case wantsRange(req.r, status, h):
+	case wantsRange(req.r, status, h) && len(body) > 0:
 		req.respondWithRange(body)
 	default:
 		req.w.WriteHeader(status)
@@ -85,8 +86,13 @@ func dropBodyFields(h http.Header) {
 
 func wantsRange(r *http.Request, status int, h http.Header) bool {
 	return hasAny(r.Header, "Range") && r.Method == http.MethodGet && status == http.StatusOK &&
-		!strings.EqualFold(h.Get("Accept-Ranges"), "none") && strings.Count(r.Header.Get("Range"), ",") < maxRanges
+		!strings.EqualFold(h.Get("Accept-Ranges"), "none") && strings.Count(r.Header.Get("Range"), ",") < maxRanges &&
+		!mishandledRange.MatchString(r.Header.Get("Range"))
 }
+
+// mishandledRange matches what [http.ServeContent] gets wrong: an empty suffix, and a number that may
+// overflow. Such a request gets the whole body, which the RFC always allows.
+var mishandledRange = regexp.MustCompile(`[=,]\s*-0+\s*(,|$)|\d{19}`)
 
 // respondWithRange answers Range and If-Range (RFC 9110, sections 13.1.5 and 14).
 func (req *request) respondWithRange(body []byte) {

@@ -104,3 +104,14 @@ func TestAFlushedResponseThatGrowsTooLargeIsNotStored(t *testing.T) {
 		s.do("GET /").want("first second", bypassed)
 	})
 }
+
+func TestABrokenBodyIsNotStoredUnderAnotherServer(t *testing.T) {
+	s := newSite(t, httpcache.Options{})
+	s.proxyTo(func(w http.ResponseWriter, _ *http.Request) {
+		respond(w, "first", fresh)
+		w.(http.Flusher).Flush()
+		panic(http.ErrAbortHandler)
+	})
+	s.do("GET /").want("first", missed)
+	s.do("GET /").want("first", bypassed)
+}

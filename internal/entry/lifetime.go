@@ -45,7 +45,11 @@ type Lifetime struct {
 // From returns the times of an entry that is stored at now.
 func (l Lifetime) From(now clock.Time) Times {
 	freshUntil := now.Add(l.Fresh)
-	return Times{StoredAt: now, FreshUntil: freshUntil, ExpiresAt: freshUntil.Add(l.Stale)}
+	t := Times{StoredAt: now, FreshUntil: freshUntil, ExpiresAt: freshUntil.Add(l.Stale)}
+	if l.Fresh == 0 && l.Stale > 0 {
+		t.FreshUntil = now.Add(-time.Millisecond) // so that converting between clocks cannot make it fresh for a moment
+	}
+	return t
 }
 
 // Expiry holds the options of a cache that decide its entries' lifetimes.

@@ -59,7 +59,7 @@ func ParseRequest(h http.Header) Request {
 	maxStale, staleIfError := Absent, Absent
 	for member := range Members(lines) {
 		switch d, ok := parseDirective(member); {
-		case !ok, d.name == "no-cache", d.name == "no-store", d.name == "private":
+		case !ok, d.name == "no-cache", d.name == "no-store":
 			r.NoCache = true
 		case d.name == "only-if-cached":
 			r.OnlyIfCached = true
