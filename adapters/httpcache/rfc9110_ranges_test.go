@@ -35,6 +35,9 @@ func TestRFC9110Ranges(t *testing.T) {
 		{"14.1.2 a suffix longer than the body", described, "Range: bytes=-99", 206, rfcDigits, "Content-Range: bytes 0-9/10"},
 		{"14.1.2 one range that fits is enough", described, "Range: bytes=20-30, 0-1", 206, "01", "Content-Range: bytes 0-1/10"},
 		{"14.1.2 ranges count encoded bytes", "Content-Encoding: br | Content-Length: 10", first, 206, "01", "Content-Encoding: br | Content-Length: 2"},
+		{"14.2 an end beyond 64 bits gets the whole body", described, "Range: bytes=8-99999999999999999999", 200, rfcDigits, whole},
+		{"14.2 an empty suffix gets the whole body", described, "Range: bytes=-0", 200, rfcDigits, whole},
+		{"14.2 so does one beside a range that fits", described, "Range: bytes=0-1,-0", 200, rfcDigits, whole},
 		{"14.2 too many ranges get the whole body", described, first + strings.Repeat(",0-0", 64), 200, rfcDigits, whole},
 		{"14.3 a page that refuses ranges", "Accept-Ranges: none", first, 200, rfcDigits, "Accept-Ranges: none"},
 		{"15.3.7 a part has the fields of the whole", described, first, 206, "01", described + " | " + fresh + " | Age: 0 | Date: " + rfcDate(0)},
@@ -79,6 +82,10 @@ func TestRFC9110WhereRangesApply(t *testing.T) {
 		rfcServe(s, rfcAnswer{status: 404, header: fresh})
 		s.do("GET /")
 		rfcWant(s.do("GET /", first), 404, "1", "Content-Range: ")
+	})
+	rfcRun(t, "14.1.2 an empty body has no last byte", httpcache.Options{}, func(s *site) {
+		rfcStore(s, "", rfcTag)
+		rfcWant(s.do("GET /", "Range: bytes=-1"), 200, "", "Content-Range: ")
 	})
 	rfcRun(t, "14.2 a miss is left to the handler, and its part is not stored", httpcache.Options{}, func(s *site) {
 		o := rfcServe(s, rfcAnswer{status: 206, header: fresh + " | Content-Range: bytes 0-0/10"}, rfcAnswer{header: fresh})

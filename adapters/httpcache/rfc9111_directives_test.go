@@ -52,6 +52,7 @@ func TestRFC9111RequestDirectives(t *testing.T) {
 		{"5.2 a second line counts", fresh, 10, rfcCC + "x | " + rfcCC + "no-cache", "2"},
 		{"5.2 a malformed field reaches the handler", fresh, 10, rfcCC + `x="`, "2"},
 		{"5.2.3 unknown directives are ignored", fresh, 10, rfcCC + `x="no-cache", y`, "1"},
+		{"5.2.3 a response's directive is ignored", fresh, 10, rfcCC + "private", "1"},
 
 		{"5.2.1.1 max-age=0", fresh, 0, rfcCC + "max-age=0", "2"},
 		{"5.2.1.1 max-age counts the backend's Age", fresh + " | Age: 20", 10, rfcCC + "max-age=25", "2"},
