@@ -1,6 +1,7 @@
 package field
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,44 +26,79 @@ func withTargeted(general Response, lines []string) Response {
 }
 
 // parseTargeted reads a structured dictionary (RFC 9213, section 2.1).
+//
+// A dictionary keeps only the last of repeated names, so that private="X" would hide an earlier
+// private. Each member is therefore read by itself, and the strictest counts as in Cache-Control.
 func parseTargeted(lines []string) (_ Response, ok bool) {
-	dictionary, err := httpsfv.UnmarshalDictionary(lines)
-	if err != nil || len(dictionary.Names()) == 0 {
+	if _, err := httpsfv.UnmarshalDictionary(lines); err != nil {
 		return Response{}, false
 	}
 	var directives []directive
-	for _, name := range dictionary.Names() {
-		member, _ := dictionary.Get(name)
-		item, _ := member.(httpsfv.Item)
-		d := directive{name: name, hasArgument: item.Value != true}
-		switch value := item.Value.(type) {
-		case int64:
-			d.argument = strconv.FormatInt(value, 10)
-		case string:
-			if name == "private" || name == "no-cache" {
-				d.argument = value
-			}
+	for member := range Members(lines) {
+		d, ok := parseStructured(member)
+		if !ok {
+			return Response{}, false
 		}
 		directives = append(directives, d)
 	}
 	r := responseOf(directives)
-	return r, r.MaxAge != Invalid && r.SMaxAge != Invalid
+	return r, len(directives) > 0 && r.MaxAge != Invalid && r.SMaxAge != Invalid
+}
+
+// parseStructured reads one member of a dictionary. It keeps an argument only if that has the right type.
+func parseStructured(member string) (d directive, ok bool) {
+	dictionary, err := httpsfv.UnmarshalDictionary([]string{member})
+	if err != nil || len(dictionary.Names()) != 1 {
+		return directive{}, false
+	}
+	name := dictionary.Names()[0]
+	parsed, _ := dictionary.Get(name)
+	item, _ := parsed.(httpsfv.Item)
+	d = directive{name: name, hasArgument: item.Value != true}
+	switch value := item.Value.(type) {
+	case int64:
+		d.argument = strconv.FormatInt(value, 10)
+	case string:
+		if name == "private" || name == "no-cache" {
+			d.argument = value
+		}
+	}
+	return d, true
 }
 
 // restrict keeps general from allowing what an invalid CDN-Cache-Control seems to forbid.
 func restrict(general Response, lines []string) Response {
 	text := strings.ToLower(strings.Join(lines, ","))
-	for _, word := range []string{"private", "no-store", "no-cache"} {
-		general.Malformed = general.Malformed || strings.Contains(text, word)
+	mentions := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 	}
-	meant := parseCacheControl(lines)
-	general.MustRevalidate = general.MustRevalidate || meant.MustRevalidate
-	if limit := min(meant.MaxAge, meant.SMaxAge); limit != Invalid {
-		for _, stated := range []*time.Duration{&general.MaxAge, &general.SMaxAge} {
-			if *stated != Absent {
-				*stated = min(*stated, limit)
-			}
+	general.Malformed = general.Malformed || mentions("private", "no-store", "no-cache")
+	general.MustRevalidate = general.MustRevalidate || mentions("must-revalidate", "proxy-revalidate", "s-maxage")
+
+	limit := shortestLifetime(lines)
+	// A limit cannot be applied here to a lifetime that comes from Expires or a heuristic.
+	if limit != Absent && general.MaxAge == Absent && general.SMaxAge == Absent {
+		general.Malformed = true
+	}
+	for _, stated := range []*time.Duration{&general.MaxAge, &general.SMaxAge} {
+		if *stated != Absent {
+			*stated = min(*stated, limit)
 		}
 	}
 	return general
+}
+
+// shortestLifetime returns the least max-age or s-maxage that can be read in either syntax, or Absent.
+func shortestLifetime(lines []string) time.Duration {
+	limit := Absent
+	for member := range Members(lines) {
+		d, ok := parseDirective(member)
+		if !ok {
+			d, ok = parseStructured(member)
+		}
+		if ok && (d.name == "max-age" || d.name == "s-maxage") && seconds(d.argument) != Invalid {
+			d.lower(&limit)
+		}
+	}
+	return limit
 }

@@ -33,9 +33,11 @@ func seconds(text string) time.Duration {
 // invalid and so to be ignored (RFC 9111, section 5.1).
 func Age(h http.Header) (age time.Duration, ok bool) {
 	for member := range Members(h["Age"]) {
-		text, _ := unquote(member)
-		age = seconds(text)
-		return max(age, 0), age != Invalid
+		text, ok := unquote(member)
+		if age = seconds(text); !ok || age == Invalid {
+			break
+		}
+		return age, true
 	}
 	return 0, false
 }
@@ -51,19 +53,37 @@ func Date(lines []string, now time.Time) (date time.Time, ok bool) {
 	if len(lines) != 1 {
 		return time.Time{}, false
 	}
-	text := strings.ToUpper(strings.Trim(lines[0], " \t"))
+	text := strings.Map(upperASCII, strings.Trim(lines[0], " \t"))
 	for _, layout := range []string{http.TimeFormat, rfc850, time.ANSIC} {
 		date, err := time.Parse(layout, text)
 		if err != nil || !isSpelledAs(text, date, layout) {
 			continue
 		}
 		if layout == rfc850 {
-			date = date.AddDate(now.Year()/100*100+100-date.Year()/100*100, 0, 0)
-			for date.After(now.AddDate(50, 0, 0)) {
-				date = date.AddDate(-100, 0, 0)
-			}
+			return inCentury(date, now)
 		}
 		return date, true
+	}
+	return time.Time{}, false
+}
+
+// upperASCII leaves other letters alone, some of which have an ASCII letter as their upper case.
+func upperASCII(c rune) rune {
+	if 'a' <= c && c <= 'z' {
+		return c - 'a' + 'A'
+	}
+	return c
+}
+
+// inCentury moves a date to the last century in which it is at most 50 years after now. ok is false
+// if it is a 29 February that does not exist there.
+func inCentury(date, now time.Time) (_ time.Time, ok bool) {
+	years := now.Year()/100*100 + 100 - date.Year()/100*100
+	for date.AddDate(years, 0, 0).After(now.AddDate(50, 0, 0)) {
+		years -= 100
+	}
+	if moved := date.AddDate(years, 0, 0); moved.Day() == date.Day() {
+		return moved, true
 	}
 	return time.Time{}, false
 }

@@ -48,6 +48,9 @@ func preference(member string) (normal string, ok bool) {
 			return "", false
 		}
 		if name = strings.ToLower(name); name == "q" {
+			if more { // parameters after the weight are not the media type's, so it could not be dropped
+				return "", false
+			}
 			argument = trimWeight(argument)
 		}
 		if name != "q" || argument != "1" {
@@ -60,7 +63,7 @@ func preference(member string) (normal string, ok bool) {
 // trimWeight drops the zeros at the end of a weight, as in "0.50" and "1.0".
 func trimWeight(weight string) string {
 	whole, fraction, _ := strings.Cut(weight, ".")
-	if whole != "0" && whole != "1" {
+	if whole != "0" && whole != "1" || strings.Trim(fraction, "0123456789") != "" {
 		return weight
 	}
 	if fraction = strings.TrimRight(fraction, "0"); fraction == "" {

@@ -79,12 +79,30 @@ func Key(target string) string {
 	path, query, _ := strings.Cut(target, "?")
 	b := keyPathRules.appendTo(make([]byte, 0, 256), path)
 	if path := same(path, b); strings.Contains(path, "/.") {
-		b = append(b[:0], new(url.URL).ResolveReference(&url.URL{Path: path}).Path...)
+		b = append(b[:0], removeDotSegments(path)...)
 	}
 	if query != "" {
 		b = keyQueryRules.appendTo(append(b, '?'), spaces.Replace(query))
 	}
 	return same(target, b)
+}
+
+// removeDotSegments follows RFC 3986, section 5.2.4. [url.URL.ResolveReference] would turn "/..//a"
+// into "/a", and not "//a".
+func removeDotSegments(path string) string {
+	var kept []string
+	segments := strings.Split(strings.TrimPrefix(path, "/"), "/")
+	for i, segment := range segments {
+		if segment == ".." {
+			kept = kept[:max(len(kept)-1, 0)]
+		}
+		if segment != "." && segment != ".." {
+			kept = append(kept, segment)
+		} else if i == len(segments)-1 {
+			kept = append(kept, "")
+		}
+	}
+	return "/" + strings.Join(kept, "/")
 }
 
 var spaces = strings.NewReplacer("%20", "+", " ", "+")
@@ -103,5 +121,10 @@ func Host(host string, tls bool) string {
 	if tls {
 		defaultPort = ":443"
 	}
-	return strings.TrimSuffix(strings.ToLower(host), defaultPort)
+	host = strings.ToLower(host)
+	name := strings.TrimSuffix(host, defaultPort)
+	if strings.Contains(name, ":") && !strings.HasSuffix(name, "]") { // what is left would read as another port
+		return host
+	}
+	return name
 }
