@@ -68,6 +68,7 @@ func TestRFC9111ClientConditions(t *testing.T) {
 		{"4.3.2 a star needs no stored tag", 200, "A: b", "If-None-Match: *", 304},
 		{"4.3.2 an empty tag does not match a missing one", 200, "A: b", `If-None-Match: ""`, 200},
 		{"4.3.2 a matching tag beats an old date", 200, rfcTag, `If-None-Match: "a" | If-Modified-Since: ` + rfcNoon, 304},
+		{"4.3.2 a backslash in a tag escapes nothing", 200, rfcTag, `If-None-Match: "b\", "a"`, 304},
 		{"4.3.2 a later date matches", 200, rfcModified, "If-Modified-Since: " + rfcDate(-60), 304},
 		{"4.3.2 a date in the format of RFC 850", 200, rfcModified, "If-Modified-Since: Friday, 31-Dec-99 12:00:00 GMT", 304},
 		{"4.3.2 a date in the format of asctime", 200, rfcModified, "If-Modified-Since: Fri Dec 31 12:00:00 1999", 304},

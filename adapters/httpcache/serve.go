@@ -59,7 +59,7 @@ func notModified(r *http.Request, status int, h http.Header, modified []string) 
 	case status != http.StatusOK:
 		return false
 	case hasAny(r.Header, "If-None-Match"):
-		for theirs := range field.Members(r.Header["If-None-Match"]) {
+		for theirs := range field.EntityTags(r.Header["If-None-Match"]) {
 			if theirs == "*" || sameTag(theirs, h.Get("Etag")) {
 				return true
 			}

@@ -17,6 +17,7 @@ func TestAPurgeReachesEverySpelling(t *testing.T) {
 	for _, spellings := range [][]string{
 		{"/caf%C3%A9_(Oslo)", "/café_(Oslo)", "/caf%c3%a9_%28Oslo%29", "/%63af%C3%A9%5F(Oslo%29"},
 		{"/?q=caf%C3%A9+(Oslo)", "/?q=café%20(Oslo)", "/?%71=caf%c3%a9%20%28Oslo%29"},
+		{"/?token=YQ==", "/?token=YQ%3D%3d"},
 		{"/users/a@b.example", "/users/a%40b.example", "/users/./x/../a@b.example?"},
 		{"/caf%C3%A9/a%2Fb", "/caf%c3%a9/a%2fb"},
 	} {

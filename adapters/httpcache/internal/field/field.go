@@ -10,12 +10,17 @@ import (
 
 // Members yields the members of a comma-separated field, across all its lines. A comma inside
 // quotes is not a separator.
-func Members(lines []string) iter.Seq[string] {
+func Members(lines []string) iter.Seq[string] { return members(lines, true) }
+
+// EntityTags is Members for a list of entity tags, in which a backslash escapes nothing.
+func EntityTags(lines []string) iter.Seq[string] { return members(lines, false) }
+
+func members(lines []string, escapes bool) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, line := range lines {
 			for line != "" {
 				var member string
-				member, line = cutMember(line)
+				member, line = cutMember(line, escapes)
 				if member = strings.Trim(member, " \t"); member != "" && !yield(member) {
 					return
 				}
@@ -24,13 +29,13 @@ func Members(lines []string) iter.Seq[string] {
 	}
 }
 
-func cutMember(line string) (member, rest string) {
+func cutMember(line string, escapes bool) (member, rest string) {
 	quoted := false
 	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
 		case c == '"':
 			quoted = !quoted
-		case c == '\\' && quoted:
+		case c == '\\' && quoted && escapes:
 			i++
 		case c == ',' && !quoted:
 			return line[:i], line[i+1:]
@@ -41,10 +46,20 @@ func cutMember(line string) (member, rest string) {
 
 // IsToken reports whether a text is a token, as a field's name is (RFC 9110, section 5.6.2).
 func IsToken(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(c rune) bool {
-		return c <= ' ' || c > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, c)
-	})
+	for i := range len(text) {
+		if !inToken[text[i]] {
+			return false
+		}
+	}
+	return text != ""
 }
+
+var inToken = func() (table [256]bool) {
+	for c := '!'; c <= '~'; c++ {
+		table[c] = !strings.ContainsRune(`"(),/:;<=>?@[\]{}`, c)
+	}
+	return table
+}()
 
 // Names returns the members of a list of field names, in canonical form. ok is false if one of
 // them is not a name.

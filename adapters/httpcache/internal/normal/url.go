@@ -40,7 +40,7 @@ var (
 	targetRules = newRules("-._~"+"!'()*", ":/?#[]@$&+,;=%")
 	// A key is spelled as browsers spell a path, and as forms spell a query, so that most need no change.
 	keyPathRules  = newRules("-._~!$&'()*+,;=:@[]", "/")
-	keyQueryRules = newRules("-._~", "&=+")
+	keyQueryRules = newRules("-._~", "+")
 )
 
 // appendTo appends text to b, spelled by the rules. Escapes get upper-case digits.
@@ -82,7 +82,7 @@ func Key(target string) string {
 		b = append(b[:0], removeDotSegments(path)...)
 	}
 	if query != "" {
-		b = keyQueryRules.appendTo(append(b, '?'), spaces.Replace(query))
+		b = appendKeyQuery(b, query)
 	}
 	return same(target, b)
 }
@@ -103,6 +103,19 @@ func removeDotSegments(path string) string {
 		}
 	}
 	return "/" + strings.Join(kept, "/")
+}
+
+// appendKeyQuery escapes any "=" but the first of a parameter, such as base64's padding.
+func appendKeyQuery(b []byte, query string) []byte {
+	separator := byte('?')
+	for parameter := range strings.SplitSeq(spaces.Replace(query), "&") {
+		name, value, hasValue := strings.Cut(parameter, "=")
+		if b = keyQueryRules.appendTo(append(b, separator), name); hasValue {
+			b = keyQueryRules.appendTo(append(b, '='), value)
+		}
+		separator = '&'
+	}
+	return b
 }
 
 var spaces = strings.NewReplacer("%20", "+", " ", "+")
