@@ -127,10 +127,10 @@ func New[K comparable, V any](node *Node, name string, opts Options[K, V]) (*Cac
 	}
 
 	keys, matcher := withKeyWarnings(keys, node.opts.Logger, name)
-	one, many := origin.Loader[K, V]{One: opts.Load}, origin.Loader[K, V]{Many: opts.LoadMany, Matcher: matcher}
+	loadOne, loadMany := opts.loaders(matcher)
 	c := &Cache[K, V]{
 		node: node, name: name, prefix: node.prefix.Cache(name), opts: opts, keys: keys,
-		loadOne: one.Or(many), loadMany: many.Or(one),
+		loadOne: loadOne, loadMany: loadMany,
 		l1:      store,
 		format:  &entry.Format[K, V]{Codec: opts.Codec, Version: version, Tags: opts.Tags, NotFoundTags: opts.NotFoundTags, Expiry: opts.expiry()},
 		tracker: node.newTracker(name, opts.MaxStaleness),

@@ -17,6 +17,7 @@ import (
 	"github.com/tiercache/tiercache/coherence"
 	"github.com/tiercache/tiercache/internal/entry"
 	"github.com/tiercache/tiercache/internal/keyname"
+	"github.com/tiercache/tiercache/internal/origin"
 	"github.com/tiercache/tiercache/internal/wire"
 	"github.com/tiercache/tiercache/strategy"
 	"github.com/tiercache/tiercache/tier/local"
@@ -99,6 +100,12 @@ type Options[K comparable, V any] struct {
 	// same terms. Its answers are matched to the keys by name, and a key that it
 	// leaves out is not found. Either loader stands in for the other if that is nil.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
+
+	// BatchWindow has concurrent misses of single keys share one call to LoadMany, as the
+	// resolvers of a GraphQL server need. A key that L2 lacks waits this long for others, or
+	// until there are 1,000. The call has the first caller's context values, and if it fails,
+	// all of its keys do. Load is then not used. It may be up to 1 s. Zero means off.
+	BatchWindow time.Duration
 
 	// NotFound is the origin's own error for a missing row, such as
 	// sql.ErrNoRows. A loader may return it in place of [ErrNotFound], and
@@ -231,6 +238,7 @@ func (o Options[K, V]) resolve(node NodeOptions) (Options[K, V], error) {
 		checkOptional("Options.StaleWhileRevalidate", o.StaleWhileRevalidate),
 		checkOptional("Options.StaleIfError", o.StaleIfError),
 		checkOptional("Options.SoftTimeout", o.SoftTimeout),
+		checkBatchWindow(o.BatchWindow, o.LoadMany != nil),
 		checkShare("Options.Jitter", o.Jitter),
 		checkShare("Options.RefreshAhead", o.RefreshAhead),
 		checkLimiter("Options.Limiter", o.Limiter),
@@ -263,6 +271,15 @@ func (o Options[K, V]) resolve(node NodeOptions) (Options[K, V], error) {
 		problems = append(problems, checkFeed(o.Feed, o.MaxStaleness, node.Heartbeat))
 	}
 	return o, errors.Join(problems...)
+}
+
+// loaders returns the loader of single reads, and that of GetMany and Warm.
+func (o *Options[K, V]) loaders(matcher *keyname.Matcher[K]) (one, many origin.Loader[K, V]) {
+	one, many = origin.Loader[K, V]{One: o.Load}, origin.Loader[K, V]{Many: o.LoadMany, Matcher: matcher}
+	if o.BatchWindow > 0 {
+		one = origin.Loader[K, V]{Many: o.LoadMany, Matcher: matcher, Window: o.BatchWindow}
+	}
+	return one.Or(many), many.Or(one)
 }
 
 func (o *Options[K, V]) expiry() entry.Expiry[K, V] {

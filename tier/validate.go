@@ -117,3 +117,16 @@ func checkFeed(name string, maxStaleness, heartbeat time.Duration) error {
 	}
 	return wire.CheckFeedName("Options.Feed", name)
 }
+
+// checkBatchWindow allows a window below a millisecond, but takes one below a microsecond for a
+// number with no unit.
+func checkBatchWindow(window time.Duration, hasLoadMany bool) error {
+	switch {
+	case window == 0:
+	case window < time.Microsecond || window > time.Second:
+		return fmt.Errorf("Options.BatchWindow is %v; give 1µs to 1s, with a unit, such as 2*time.Millisecond", window)
+	case !hasLoadMany:
+		return errors.New("Options.BatchWindow has no loader for several keys; set Options.LoadMany too")
+	}
+	return nil
+}

@@ -36,6 +36,7 @@ type batch[K comparable, V any] struct {
 func (b *batch[K, V]) run(ctx context.Context, keys []*keyRead[K, V]) {
 	b.awaitPredecessors(keys)
 	missing := b.readL2(link.WithoutCancel(ctx), keys)
+	missing = b.gather(ctx, missing)
 	switch {
 	case !b.loader.Exists():
 		b.fail(ctx, missing, b.f.ErrNotCached)

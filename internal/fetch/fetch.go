@@ -91,6 +91,7 @@ type Fetcher[K comparable, V any] struct {
 	Config[K, V]
 	flights   *flight.Table[V]
 	streak    missStreak
+	window    window[K, V]
 	refreshes refreshPool
 
 	originReads [causes]atomic.Uint64

@@ -79,7 +79,7 @@ func (b *batch[K, V]) load(ctx context.Context, keys []*keyRead[K, V]) loaded[K,
 // needOf returns how fresh a loader's own reads must be, when it loads these keys.
 func (f *Fetcher[K, V]) needOf(keys []*keyRead[K, V]) mark.Need {
 	switch {
-	case keys[0].read.Fresh || f.Strict != nil: // one caller started all of these flights, so the first stands for all
+	case f.Strict != nil || slices.ContainsFunc(keys, func(k *keyRead[K, V]) bool { return k.read.Fresh }):
 		return mark.AlwaysFresh
 	case slices.ContainsFunc(keys, func(k *keyRead[K, V]) bool { return k.stage == leased }):
 		return mark.FreshIfPossible

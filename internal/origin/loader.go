@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/errs"
 	"github.com/tiercache/tiercache/internal/keyname"
@@ -18,6 +19,9 @@ type Loader[K comparable, V any] struct {
 	// Matcher finds Many's answers under keys that are not equal to those asked for.
 	// If it is nil, only equal keys match.
 	Matcher *keyname.Matcher[K]
+	// Window is how long a single key waits for others, to share a call to Many with them. A cache
+	// has at most one loader with a Window.
+	Window time.Duration
 }
 
 // Exists reports whether there is a function to call.

@@ -44,6 +44,9 @@ func Enclosing(ctx context.Context) Loads {
 	return Loads{load}
 }
 
+// Any reports whether a loader makes the read.
+func (l Loads) Any() bool { return l.innermost != nil }
+
 // Contains reports whether one of the loads is for this key of o's cache.
 func (l Loads) Contains(o *Origin, redisKey string) bool {
 	for load := l.innermost; load != nil; load = load.outer {
