@@ -11,8 +11,12 @@ import (
 
 // GoRedis is L2 alone, on the client's defaults.
 var GoRedis = Contender{"go-redis", Baseline, func(_ context.Context, s Setup) (*Node, error) {
-	client := redis.NewClient(&redis.Options{Addr: s.Addr})
+	return goRedisNode(s, redis.NewClient(&redis.Options{Addr: s.Addr})), nil
+}}
+
+func goRedisNode(s Setup, client *redis.Client) *Node {
 	node := overGoRedis(s, client, func() { _ = client.Close() })
+	node.Delete = func(ctx context.Context, key Key) error { return client.Del(ctx, key.Name).Err() }
 	node.GetMany = func(ctx context.Context, names []string) (map[string]Shop, error) {
 		replies, err := client.MGet(ctx, names...).Result()
 		shops := make(map[string]Shop, len(names))
@@ -25,8 +29,8 @@ var GoRedis = Contender{"go-redis", Baseline, func(_ context.Context, s Setup) (
 		}
 		return shops, err
 	}
-	return node, nil
-}}
+	return node
+}
 
 // AutoPipelined is L2 alone, with go-redis sharing round trips between goroutines.
 var AutoPipelined = Contender{"go-redis/autopipeline", Baseline, func(_ context.Context, s Setup) (*Node, error) {

@@ -48,6 +48,8 @@ type Setup struct {
 	// IntegerKeys makes Get start from Key.ID. A cache that takes only strings
 	// then pays for formatting one.
 	IntegerKeys bool
+	// Faults means that the network to Redis may go silent.
+	Faults bool
 }
 
 func (s Setup) entries() int { return cmp.Or(s.Entries, defaultEntries) }

@@ -76,34 +76,3 @@ func (s *Server) Stop() {
 	s.process.Kill()
 	s.releasePort()
 }
-
-// Reads is a server's own count of what it was asked.
-type Reads struct {
-	// Commands counts GET and MGET.
-	Commands int64
-	// Found counts the keys that any command looked up and found.
-	Found int64
-}
-
-var readCounts = regexp.MustCompile(`(?m)^(cmdstat_m?get:calls=|keyspace_hits:)(\d+)`)
-
-// Reads returns the counts since the server started.
-func (s *Server) Reads(ctx context.Context) (Reads, error) {
-	info, err := s.Admin.Info(ctx, "all").Result()
-	if err != nil {
-		return Reads{}, err
-	}
-	var reads Reads
-	for _, m := range readCounts.FindAllStringSubmatch(info, -1) {
-		n, err := strconv.ParseInt(m[2], 10, 64)
-		if err != nil {
-			return Reads{}, err
-		}
-		if m[1] == "keyspace_hits:" {
-			reads.Found = n
-		} else {
-			reads.Commands += n
-		}
-	}
-	return reads, nil
-}

@@ -101,8 +101,9 @@ func lostInvalidation() Row {
 		name: "behaviour/lost-invalidation", title: "An invalidation is lost",
 		note: "A node has the key in L1 when its connections go silent; new ones work. Another node changes the row and " +
 			"deletes the key, and the first is read every 10 ms. \"Never\" means not within %v. " +
-			"go-redis/cache and sturdyc send no invalidation, so they serve the old value until their L1's TTL, fault or no fault.",
-		plan: plan{moreNodes: 1, faults: true}, columns: []report.Column{freshAfter, oldReads, failedReads}, watch: wholeWatch,
+			"go-redis/cache and sturdyc send no invalidation, so they serve the old value until their L1's TTL, fault or no fault. " +
+			"go-redis/csc has a `MaxStaleness` of 5 s.",
+		plan: plan{Setup: contender.Setup{Faults: true}, moreNodes: 1}, columns: []report.Column{freshAfter, oldReads, failedReads}, watch: wholeWatch,
 		scenario: func(ctx context.Context, r *testbed, watch time.Duration) (measurements, error) {
 			if err := r.warm(ctx, 2, plan{}); err != nil {
 				return nil, err
@@ -145,7 +146,7 @@ func silentRedis() Row {
 		name: "behaviour/silent-redis", title: "Redis goes silent",
 		note: "Connections stay open and nothing comes back. One goroutine reads 100 new keys in turn, " +
 			"under one deadline of %v, and stops when that has passed.",
-		plan: plan{faults: true}, columns: []report.Column{firstRead, medianRead, answered, failedReads}, watch: wholeWatch,
+		plan: plan{Setup: contender.Setup{Faults: true}}, columns: []report.Column{firstRead, medianRead, answered, failedReads}, watch: wholeWatch,
 		scenario: func(ctx context.Context, r *testbed, watch time.Duration) (measurements, error) {
 			if err := r.warm(ctx, 1, plan{}); err != nil {
 				return nil, err

@@ -31,7 +31,8 @@ func l1HitAlone() Row {
 }
 
 func l1HitIntegers() Row {
-	t := l1Row("speed/l1-hit-integers", "L1 hit by integer key, 2 goroutines", oneOfEach)
+	t := l1Row("speed/l1-hit-integers", "L1 hit by integer key, 2 goroutines", slices.Concat(twoTiers, bareL1))
+	t.targets = func(r rounds) []report.Target { return r.speedupTargets(contender.Otter, 1) }
 	t.plan.IntegerKeys = true
 	t.note = "ristretto and otter hash the integer itself. The peers take only strings, so each call formats one."
 	return t.row()
@@ -111,6 +112,7 @@ func l1Targets(r rounds) (targets []report.Target) {
 		targets = append(targets,
 			r.of(who, allocations).atMost(noAllocations, report.Decimal, who.Name+", allocations"),
 			r.speedupTarget(who, contender.Ristretto, 1),
+			r.speedupTarget(who, contender.Otter, 1),
 			r.speedupTarget(who, contender.Sturdyc, 2),
 			r.speedupTarget(who, contender.GoRedisCache, 15),
 			r.speedupTarget(who, contender.RueidisAside, 15),

@@ -11,23 +11,38 @@ import (
 
 var withoutL1 = plan{Setup: contender.Setup{NoL1: true}}
 
-func l2Hit() Row      { return l2Row("speed/l2-hit", "L2 hit, 64 goroutines", busyGoroutines, 2) }
-func l2HitAlone() Row { return l2Row("speed/l2-hit-alone", "L2 hit, 1 goroutine", 1, 0.7) }
+func l2Hit() Row {
+	return l2Row("speed/l2-hit", "L2 hit, 64 goroutines", busyGoroutines, func(r rounds) []report.Target {
+		return r.speedupTargets(contender.GoRedisCache, 2.5)
+	})
+}
 
-func l2Row(name, title string, goroutines int, target float64) Row {
+func l2HitAlone() Row {
+	return l2Row("speed/l2-hit-alone", "L2 hit, 1 goroutine", 1, func(r rounds) []report.Target {
+		targets := r.speedupTargets(r.fastestPeer(), 0.9)
+		for i := range targets {
+			targets[i].What += ", the best peer"
+		}
+		return append(targets, r.allocationTargets(25)...)
+	})
+}
+
+func l2Row(name, title string, goroutines int, targets func(rounds) []report.Target) Row {
 	return timed{
 		name: name, title: title, contenders: slices.Concat(twoTiers, bareL2),
 		plan: withoutL1, goroutines: goroutines, timeEvery: 1,
-		baseline: contender.GoRedisCache, targets: speedupTargets(contender.GoRedisCache, target),
-		work: func(c Config, r *testbed) work {
-			// No two goroutines share a key, so none can share another's read.
-			keys, share := keysBelow(c.Keys), c.Keys/goroutines
-			return work{
-				step:  func(ctx context.Context, g, i int) error { return read(ctx, r.nodes[0], keys[g*share+i%share]) },
-				check: allFromRedis(1),
-			}
-		},
+		baseline: contender.GoRedisCache, columns: []report.Column{redisCPU}, targets: targets,
+		work: func(c Config, r *testbed) work { return l2Work(c, r, goroutines) },
 	}.row()
+}
+
+// l2Work gives each goroutine keys of its own, so that none can share another's read.
+func l2Work(c Config, r *testbed, goroutines int) work {
+	keys, share := keysBelow(c.Keys), c.Keys/goroutines
+	return work{
+		step:  func(ctx context.Context, g, i int) error { return read(ctx, r.nodes[0], keys[g*share+i%share]) },
+		check: allFromRedis(1),
+	}
 }
 
 func allFromRedis(keysPerStep int64) func(context.Context, int64, backendLoad, measurements) error {
@@ -45,7 +60,10 @@ func coldMiss() Row {
 		note: "Only tiercache and rueidisaside take a lease. sturdyc writes to Redis after it has answered: " +
 			"that counts in its calls a second, and not in its p99.",
 		cold: true, goroutines: busyGoroutines, timeEvery: 1, work: coldWork,
-		baseline: contender.RueidisAside, targets: speedupTargets(contender.RueidisAside, 1),
+		baseline: contender.RueidisAside, columns: []report.Column{redisCPU},
+		targets: func(r rounds) []report.Target {
+			return append(r.speedupTargets(contender.RueidisAside, 1.25), r.allocationTargets(45)...)
+		},
 	}.row()
 }
 
@@ -72,10 +90,12 @@ func getMany() Row {
 	return timed{
 		name: "speed/get-many", title: "100 keys from L2, 1 goroutine",
 		note:       "A call reads all 100: with `GetMany`, a loop of `Get`, `GetOrFetchBatch` or `MGET`.",
-		contenders: slices.Concat(ours, loops, contenders{contender.Sturdyc, contender.GoRedis}),
+		contenders: slices.Concat(ours, loops, contenders{contender.Sturdyc, contender.GoRedisCSC, contender.GoRedis}),
 		plan:       withoutL1, goroutines: 1, timeEvery: 1, work: batchWork, baseline: loops[0],
+		columns: []report.Column{redisCPU},
 		targets: func(r rounds) []report.Target {
-			return []report.Target{r.speedupTarget(ours[0], loops[0], 10), r.speedupTarget(ours[1], loops[1], 10)}
+			overLoops := []report.Target{r.speedupTarget(ours[0], loops[0], 10), r.speedupTarget(ours[1], loops[1], 10)}
+			return append(overLoops, r.speedupTargets(contender.GoRedis, 0.8)...)
 		},
 	}.row()
 }

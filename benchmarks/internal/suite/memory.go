@@ -13,7 +13,7 @@ import (
 
 const (
 	maxRedisOverhead = 64  // bytes beyond the payload
-	maxHeapOverhead  = 200 // bytes above ristretto
+	maxHeapOverhead  = 120 // bytes above ristretto
 
 	// How much the cost per entry may rise with ten times the entries. Hash tables
 	// grow in steps, and a larger heap misses the processor's caches more often.
@@ -60,7 +60,7 @@ func redisBytes() Row {
 
 func heapBytes() Row {
 	perEntry := report.Column{Name: "heap per entry", Format: report.Bytes, Better: report.Lower}
-	return newRow("memory/l1", oneOfEach, func(ctx context.Context, c Config, all contenders) (report.Result, error) {
+	return newRow("memory/l1", slices.Concat(twoTiers, bareL1), func(ctx context.Context, c Config, all contenders) (report.Result, error) {
 		r, err := alternate(c, 1, all, func(who contender.Contender) (measurements, error) {
 			// The difference between two sizes leaves out the client's buffers.
 			few := c.Entries / 50
@@ -71,13 +71,17 @@ func heapBytes() Row {
 			large, err := heapThroughRedis(ctx, c, who, c.Entries)
 			return measurements{perEntry.Name: (large - small) / float64(c.Entries-few)}, err
 		})
-		above := r.of(ours[0], perEntry).minus(r.of(contender.Ristretto, perEntry))
+		var targets []report.Target
+		for _, who := range ours {
+			above := r.of(who, perEntry).minus(r.of(contender.Ristretto, perEntry))
+			targets = append(targets, above.atMost(maxHeapOverhead, report.Bytes, who.Name+", bytes above ristretto"))
+		}
 		return report.Result{
 			Title: "L1 with " + report.Count(float64(c.Entries)) + " entries",
 			Note: "Keys and values are included, though ristretto keeps only a hash of the key. " +
-				"go-redis/cache and rueidisaside keep the value encoded, and decode it on each hit.",
+				"go-redis/cache, rueidisaside and go-redis/csc keep the value encoded, and decode it on each hit.",
 			Table:   r.table(all, perEntry),
-			Targets: []report.Target{above.atMost(maxHeapOverhead, report.Bytes, "bytes above ristretto")},
+			Targets: targets,
 		}, err
 	})
 }

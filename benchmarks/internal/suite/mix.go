@@ -27,7 +27,8 @@ func mix() Row {
 			"so they go on serving from L1 what the others must fetch again.",
 		plan: plan{moreNodes: fleetSize - 1}, goroutines: busyGoroutines, work: mixWork,
 		timeEvery: 7, // shares no factor with writeEvery, so that writes are timed as often as reads
-		baseline:  contender.RueidisAside, columns: []report.Column{loadShare, oldShare},
+		baseline:  contender.RueidisAside, columns: []report.Column{redisCPU, loadShare, oldShare},
+		targets: func(r rounds) []report.Target { return r.speedupTargets(contender.RueidisAside, 2) },
 	}.row()
 }
 

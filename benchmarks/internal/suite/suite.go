@@ -72,7 +72,7 @@ type contenders = []contender.Contender
 
 var (
 	ours     = contenders{contender.OnGoRedis, contender.OnRueidis}
-	peers    = contenders{contender.GoRedisCache, contender.RueidisAside, contender.Sturdyc}
+	peers    = contenders{contender.GoRedisCache, contender.RueidisAside, contender.Sturdyc, contender.GoRedisCSC}
 	twoTiers = slices.Concat(ours, peers)
 	bareL1   = contenders{contender.Ristretto, contender.Otter}
 	bareL2   = contenders{contender.GoRedis, contender.AutoPipelined, contender.Rueidis}

@@ -34,9 +34,9 @@ func tiny(t *testing.T) Config {
 func TestEveryRow(t *testing.T) {
 	c := tiny(t)
 	wantTargets := map[string]int{
-		"speed/l1-hit": 10, "speed/l1-hit-traced": 2, "speed/l1-hit-strict": 2, "speed/l2-hit": 2, "speed/l2-hit-alone": 2, "speed/cold-miss": 2,
-		"speed/l1-hit-audited": 1, "speed/get-many": 2, "memory/redis": 1, "memory/l1": 1, "memory/growth": 3, "hits/traces": 1, "hits/loops-and-scans": 1,
-		"speed/http-hit": 1,
+		"speed/l1-hit": 12, "speed/l1-hit-traced": 2, "speed/l1-hit-strict": 2, "speed/l2-hit": 2, "speed/l2-hit-alone": 4, "speed/cold-miss": 4,
+		"speed/l1-hit-audited": 1, "speed/get-many": 4, "memory/redis": 1, "memory/l1": 2, "memory/growth": 3, "hits/traces": 1, "hits/loops-and-scans": 1,
+		"speed/http-hit": 1, "speed/l1-hit-integers": 2, "speed/mix": 2,
 	}
 	run := func(row Row) {
 		t.Run(row.Name, func(t *testing.T) {
@@ -76,6 +76,8 @@ func checkBehaviour(t *testing.T, result report.Result) {
 	never := math.Inf(1)
 	for _, us := range ours {
 		switch result.Row {
+		case "speed/l2-hit", "speed/l2-hit-alone", "speed/cold-miss", "speed/get-many", "speed/mix":
+			want(us.Name, redisCPU.Name, 1, math.MaxFloat64)
 		case "behaviour/stampede":
 			want(us.Name, loads.Name, 1, fleetSize) // 1, unless the machine is so busy that Redis seems silent
 		case "behaviour/delete-during-load", "behaviour/lost-invalidation":
@@ -156,6 +158,16 @@ func TestHistogramQuantile(t *testing.T) {
 	}
 	if got := h.quantile(0.99); got < 990e3 || got > 1.02*990e3 {
 		t.Errorf("got %v ns, want 990 µs to within 2%%", got)
+	}
+}
+
+func TestTheFastestPeerHasTheHighestMedian(t *testing.T) {
+	r := rounds{
+		contender.Sturdyc.Name:    {{perSecond.Name: 1}, {perSecond.Name: 9}, {perSecond.Name: 1}},
+		contender.GoRedisCSC.Name: {{perSecond.Name: 2}, {perSecond.Name: 2}, {perSecond.Name: 2}},
+	}
+	if got := r.fastestPeer().Name; got != contender.GoRedisCSC.Name {
+		t.Errorf("got %s", got)
 	}
 }
 

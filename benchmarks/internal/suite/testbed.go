@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,7 +29,6 @@ type testbed struct {
 type plan struct {
 	contender.Setup
 	moreNodes int
-	faults    bool
 }
 
 func openTestbed(ctx context.Context, c Config, who contender.Contender, p plan) (_ *testbed, err error) {
@@ -44,7 +44,7 @@ func openTestbed(ctx context.Context, c Config, who contender.Contender, p plan)
 	r.cleanups = append(r.cleanups, r.redis.Stop)
 
 	p.Addr, p.RedisMajor, p.Origin, p.Keys = r.redis.Addr, c.Redis.Major, r.origin, c.Keys
-	if p.faults {
+	if p.Faults {
 		if r.proxy, err = r.redis.NewProxy(ctx); err != nil {
 			return nil, err
 		}
@@ -76,15 +76,15 @@ func (r *testbed) awaitWrites() {
 	}
 }
 
-// backendLoad counts the reads that reached Redis and the origin.
+// backendLoad counts the work that reached Redis and the origin.
 type backendLoad struct {
-	server.Reads
+	server.Usage
 	loads int64
 }
 
 // measureLoad runs f, and returns the load that it caused.
 func (r *testbed) measureLoad(ctx context.Context, f func() error) (backendLoad, error) {
-	before, err := r.redis.Reads(ctx)
+	before, err := r.redis.Usage(ctx)
 	if err != nil {
 		return backendLoad{}, err
 	}
@@ -92,8 +92,8 @@ func (r *testbed) measureLoad(ctx context.Context, f func() error) (backendLoad,
 	if err := f(); err != nil {
 		return backendLoad{}, err
 	}
-	after, err := r.redis.Reads(ctx)
-	return backendLoad{server.Reads{Commands: after.Commands - before.Commands, Found: after.Found - before.Found}, r.origin.Loads() - loads}, err
+	after, err := r.redis.Usage(ctx)
+	return backendLoad{after.Since(before), r.origin.Loads() - loads}, err
 }
 
 // warm reads the first n keys on every node until all come from the nearest
@@ -113,6 +113,9 @@ func (r *testbed) warm(ctx context.Context, n int, p plan) error {
 		if err != nil || work.loads == 0 && (p.NoL1 || work.Commands == 0) {
 			return err
 		}
+		// go-redis/csc remembers a miss until it reads the invalidation that its own SET
+		// caused. On an idle connection it looks for one every 5 ms.
+		time.Sleep(10 * time.Millisecond)
 	}
 	return fmt.Errorf("%d keys were not all cached after %d reads of each", n, passes)
 }

@@ -14,6 +14,7 @@ var (
 	perSecond   = report.Column{Name: "calls/s", Format: report.Count, Better: report.Higher}
 	p99         = report.Column{Name: "p99", Format: report.Nanoseconds, Better: report.Lower}
 	allocations = report.Column{Name: "allocations", Format: report.Decimal, Better: report.Lower}
+	redisCPU    = report.Column{Name: "Redis CPU", Format: report.Nanoseconds, Better: report.Lower}
 )
 
 // timed is a row that counts calls in a fixed time.
@@ -143,22 +144,7 @@ func (e *prepared) turn(ctx context.Context, d time.Duration) (measurements, err
 		perSecond.Name:   float64(l.steps) / l.elapsed.Seconds(),
 		p99.Name:         l.latency.quantile(0.99),
 		allocations.Name: float64(l.allocations) / float64(l.steps),
+		redisCPU.Name:    float64(t.CPU) / float64(l.steps),
 	}
 	return f, e.work.check(ctx, l.steps, t, f)
-}
-
-// speedupTarget returns the target that a is at least the given number of times as
-// fast as b.
-func (r rounds) speedupTarget(a, b contender.Contender, times float64) report.Target {
-	return r.of(a, perSecond).over(r.of(b, perSecond)).atLeast(times, report.Ratio, a.Name+" over "+b.Name)
-}
-
-// speedupTargets returns a speedupTarget for tiercache on each Redis client.
-func speedupTargets(peer contender.Contender, times float64) func(rounds) []report.Target {
-	return func(r rounds) (targets []report.Target) {
-		for _, who := range ours {
-			targets = append(targets, r.speedupTarget(who, peer, times))
-		}
-		return targets
-	}
 }
