@@ -43,7 +43,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.BoolVar(&o.list, "list", false, "list the rows and their contenders, and run nothing")
 	flags.IntVar(&o.Rounds, "rounds", 9, "rounds in each timed row")
 	flags.DurationVar(&o.RoundTime, "round-time", 100*time.Millisecond, "each contender's time in a round")
-	flags.IntVar(&o.Runs, "runs", 3, "runs of each replay and each fill")
+	flags.IntVar(&o.Runs, "runs", 3, "runs of each replay, each fill and each fixed rate")
 	flags.DurationVar(&o.Watch, "watch", 15*time.Second, "how long a fault is watched")
 	flags.IntVar(&o.Keys, "keys", 5000, "keys in the timed rows")
 	flags.IntVar(&o.Entries, "entries", 100_000, "entries in the smaller fill; the larger has ten times as many")

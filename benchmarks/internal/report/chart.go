@@ -16,11 +16,15 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-// A Panel is the hit ratio of each engine on one workload, by size.
+// A Panel is a line chart of one measure, with a curve for each contender.
 type Panel struct {
-	Title  string
-	Sizes  []int
+	Title, XLabel, YLabel string
+	// X holds the steps of the horizontal axis, which are drawn evenly spaced.
+	X []int
+	// Curves have a value for each step. An infinite one is left out.
 	Curves []Line
+	// Logarithmic is for the vertical axis.
+	Logarithmic bool
 }
 
 const chartWidth = 560
@@ -120,16 +124,18 @@ func (r Result) curves() (*vgsvg.Canvas, error) {
 
 	for n, panel := range r.Panels {
 		p := plot.New()
-		p.Title.Text, p.X.Label.Text, p.Y.Label.Text = panel.Title, "entries", "hits, %"
+		p.Title.Text, p.X.Label.Text, p.Y.Label.Text = panel.Title, panel.XLabel, panel.YLabel
 		var ticks plot.ConstantTicks
-		for i, size := range panel.Sizes {
-			ticks = append(ticks, plot.Tick{Value: float64(i), Label: Count(float64(size))})
+		for i, x := range panel.X {
+			ticks = append(ticks, plot.Tick{Value: float64(i), Label: Count(float64(x))})
 		}
 		p.X.Tick.Marker = ticks
 		for i, curve := range panel.Curves {
-			points := make(plotter.XYs, len(curve.Values))
+			var points plotter.XYs
 			for x, y := range curve.Values {
-				points[x] = plotter.XY{X: float64(x), Y: y}
+				if !math.IsInf(y, 0) {
+					points = append(points, plotter.XY{X: float64(x), Y: y})
+				}
 			}
 			line, dots, err := plotter.NewLinePoints(points)
 			if err != nil {
@@ -142,8 +148,23 @@ func (r Result) curves() (*vgsvg.Canvas, error) {
 				legend.Add(curve.Name, line, dots)
 			}
 		}
+		p.X.Min, p.X.Max = 0, float64(len(panel.X)-1)
+		if panel.Logarithmic {
+			makeLogarithmic(&p.Y)
+		}
 		p.Draw(tiles.At(draw.Crop(area, 0, -legendWidth, 0, 0), n%2, n/2))
 	}
 	legend.Draw(area)
 	return canvas, nil
+}
+
+// makeLogarithmic widens the axis to powers of ten, which are its only labels. It
+// leaves an axis that has no data as it is.
+func makeLogarithmic(axis *plot.Axis) {
+	if axis.Min > axis.Max {
+		return
+	}
+	axis.Min = math.Pow(10, math.Floor(math.Log10(axis.Min)))
+	axis.Max = math.Pow(10, math.Floor(math.Log10(axis.Max))+1)
+	axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
 }

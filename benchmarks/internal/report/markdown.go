@@ -16,7 +16,7 @@ func (r Result) Markdown(charts string) string {
 		cells[0] = append(cells[0], c.Name)
 	}
 	for _, l := range r.Table.Lines {
-		line := []string{escape.Replace(l.Name)}
+		line := []string{escape.Replace(l.Label())}
 		for i, v := range l.Values {
 			if math.IsNaN(v) {
 				line = append(line, "")
@@ -69,23 +69,15 @@ func Targets(results []Result) string {
 func Losses(results []Result) string {
 	cells := [][]string{{"Row", "Measure", "Ours", "Best peer"}}
 	for _, r := range results {
-		for i, c := range r.Table.Columns {
-			ahead := func(a, b *Line) bool { return (a.Values[i]-b.Values[i])*float64(c.Better) > 0 }
-			var ours, peer *Line
-			for _, l := range r.Table.Lines {
-				switch {
-				case math.IsNaN(l.Values[i]):
-				case l.Ours && (ours == nil || ahead(ours, &l)):
-					ours = &l
-				case l.Peer && (peer == nil || ahead(&l, peer)):
-					peer = &l
+		for _, caseName := range r.Table.cases() {
+			for i, c := range r.Table.Columns {
+				ours, peer := r.Table.loss(caseName, i)
+				if ours == nil {
+					continue
 				}
-			}
-			if ours == nil || peer == nil || !ahead(peer, ours) {
-				continue
-			}
-			if we, they := c.Format(ours.Values[i]), c.Format(peer.Values[i]); we != they {
-				cells = append(cells, []string{"`" + r.Row + "`", c.Name, ours.Name + ": " + we, peer.Name + ": " + they})
+				if we, they := c.Format(ours.Values[i]), c.Format(peer.Values[i]); we != they {
+					cells = append(cells, []string{"`" + r.Row + "`", withCase(c.Name, caseName), ours.Name + ": " + we, peer.Name + ": " + they})
+				}
 			}
 		}
 	}
@@ -93,6 +85,27 @@ func Losses(results []Result) string {
 		return "No peer was ahead in these rows.\n"
 	}
 	return grid(cells, len(cells[0]))
+}
+
+// loss returns the worse of tiercache's lines and the best peer's, or nil unless the
+// peer is ahead.
+func (t Table) loss(caseName string, column int) (ours, peer *Line) {
+	ahead := func(a, b *Line) bool {
+		return (a.Values[column]-b.Values[column])*float64(t.Columns[column].Better) > 0
+	}
+	for _, l := range t.Lines {
+		switch {
+		case l.Case != caseName || math.IsNaN(l.Values[column]):
+		case l.Ours && (ours == nil || ahead(ours, &l)):
+			ours = &l
+		case l.Peer && (peer == nil || ahead(&l, peer)):
+			peer = &l
+		}
+	}
+	if ours == nil || peer == nil || !ahead(peer, ours) {
+		return nil, nil
+	}
+	return ours, peer
 }
 
 // grid pads a table so that it also reads well in a terminal. The columns

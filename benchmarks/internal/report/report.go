@@ -4,6 +4,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -45,16 +46,45 @@ const (
 
 // A Line has a value for each column, or NaN where there is none.
 type Line struct {
-	Name       string
+	Name string
+	// Case names the conditions, in a table that has several. Lines are compared only
+	// within one case.
+	Case       string
 	Ours, Peer bool
 	Values     []float64
 }
 
-// Value returns NaN if there is no such line or column.
+// Label is the line's name, followed by its case if it has one.
+func (l Line) Label() string { return withCase(l.Name, l.Case) }
+
+func withCase(name, caseName string) string {
+	if caseName == "" {
+		return name
+	}
+	return name + ", " + caseName
+}
+
+// Append adds the lines of a table with the same columns, as one case.
+func (t *Table) Append(caseName string, other Table) {
+	for _, l := range other.Lines {
+		l.Case = caseName
+		t.Lines = append(t.Lines, l)
+	}
+}
+
+// cases returns the table's cases in order. The lines of a case are adjacent.
+func (t Table) cases() (names []string) {
+	for _, l := range t.Lines {
+		names = append(names, l.Case)
+	}
+	return slices.Compact(names)
+}
+
+// Value finds a line by its label. It returns NaN if there is no such line or column.
 func (t Table) Value(line, column string) float64 {
 	for _, l := range t.Lines {
 		for i, c := range t.Columns {
-			if l.Name == line && c.Name == column {
+			if l.Label() == line && c.Name == column {
 				return l.Values[i]
 			}
 		}

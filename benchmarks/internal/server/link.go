@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tiercache/tiercache/benchmarks/internal/pause"
 	"github.com/tiercache/tiercache/internal/test/redisproc"
 )
 
@@ -103,6 +104,10 @@ func (l *Link) serve(ctx context.Context, client net.Conn, upstream string) {
 
 	time.Sleep(l.roundTrip) // TCP's handshake
 	for direction, ends := range [2][2]net.Conn{{client, server}, {server, client}} {
+		timer, err := pause.NewTimer()
+		if err != nil {
+			return
+		}
 		packets := make(chan packet, 32) // about a megabyte, as a socket's buffers would hold
 		l.tasks.Go(func() {
 			defer close(packets)
@@ -116,8 +121,9 @@ func (l *Link) serve(ctx context.Context, client net.Conn, upstream string) {
 		})
 		l.tasks.Go(func() {
 			defer hangUp()
+			defer timer.Close()
 			for p := range packets {
-				time.Sleep(time.Until(p.arrivesAt))
+				timer.Until(p.arrivesAt)
 				_, _ = ends[1].Write(p.data) // The reader sees a broken connection.
 			}
 		})

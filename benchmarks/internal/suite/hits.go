@@ -59,7 +59,7 @@ func compareEngines(ctx context.Context, c Config, title string, workloads []wor
 	result := report.Result{Title: title}
 	byEngine := make([]series, len(engines))
 	for w, load := range workloads {
-		panel := report.Panel{Title: load.Name, Sizes: load.Sizes, Curves: make([]report.Line, len(engines))}
+		panel := report.Panel{Title: load.Name, XLabel: "entries", YLabel: "hits, %", X: load.Sizes, Curves: make([]report.Line, len(engines))}
 		for _, size := range load.Sizes {
 			line := report.Line{Name: load.Name + " / " + report.Count(float64(size))}
 			for e, engine := range engines {

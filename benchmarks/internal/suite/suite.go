@@ -21,7 +21,7 @@ type Config struct {
 
 	Rounds    int           // of each timed row
 	RoundTime time.Duration // for each contender
-	Runs      int           // of each replay and each fill
+	Runs      int           // of each replay, each fill and each fixed rate
 	Watch     time.Duration // how long a fault is watched
 
 	Keys    int // in the timed rows; they all fit in L1
@@ -48,7 +48,7 @@ type Row struct {
 // Rows returns every row in the order in which they must run.
 func Rows() []Row {
 	return []Row{
-		l1Hit(), l1HitAlone(), l1HitIntegers(), l1HitStrict(), l1HitAudited(), l2Hit(), l2HitAlone(), coldMiss(), getMany(), mix(), httpHit(),
+		l1Hit(), l1HitAlone(), l1HitIntegers(), l1HitStrict(), l1HitAudited(), l2Hit(), l2HitAlone(), coldMiss(), getMany(), mix(), fixedRate(), httpHit(),
 		redisBytes(), heapBytes(), growth(), traces(), loopsAndScans(),
 		stampede(), deleteDuringLoad(), lostInvalidation(), silentRedis(), overload(), sharedKey(),
 		// These come last. OpenTelemetry's globals cannot be unset, and after tier.Fresh every hit costs more.
@@ -87,6 +87,14 @@ func newRow(name string, all contenders, run func(context.Context, Config, conte
 		row.Contenders = append(row.Contenders, who.Name)
 	}
 	return row
+}
+
+// part returns the Config for the i-th of a row's n equal parts, whose steps count
+// towards the progress of the whole row.
+func (c Config) part(i, n int) Config {
+	whole := c.Progress
+	c.Progress = func(step, steps int) { whole(i*steps+step, n*steps) }
+	return c
 }
 
 func (c Config) skips(name string) bool { return c.Only != "" && c.Only != name }

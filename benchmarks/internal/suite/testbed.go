@@ -20,6 +20,7 @@ const busyGoroutines = 64
 type testbed struct {
 	redis    *server.Server
 	proxy    *server.Proxy // between the first node and Redis, if the plan has faults
+	link     *server.Link  // between every node and Redis, if the plan has a round trip
 	origin   *contender.Origin
 	nodes    []*contender.Node
 	cleanups []func()
@@ -29,6 +30,7 @@ type testbed struct {
 type plan struct {
 	contender.Setup
 	moreNodes int
+	roundTrip time.Duration
 }
 
 func openTestbed(ctx context.Context, c Config, who contender.Contender, p plan) (_ *testbed, err error) {
@@ -43,7 +45,15 @@ func openTestbed(ctx context.Context, c Config, who contender.Contender, p plan)
 	}
 	r.cleanups = append(r.cleanups, r.redis.Stop)
 
-	p.Addr, p.RedisMajor, p.Origin, p.Keys = r.redis.Addr, c.Redis.Major, r.origin, c.Keys
+	addr := r.redis.Addr
+	if p.roundTrip > 0 {
+		if r.link, err = r.redis.NewLink(ctx, p.roundTrip, gigabit); err != nil {
+			return nil, err
+		}
+		r.cleanups = append(r.cleanups, r.link.Close)
+		addr = r.link.Addr
+	}
+	p.Addr, p.RedisMajor, p.Origin, p.Keys = addr, c.Redis.Major, r.origin, c.Keys
 	if p.Faults {
 		if r.proxy, err = r.redis.NewProxy(ctx); err != nil {
 			return nil, err
@@ -57,7 +67,7 @@ func openTestbed(ctx context.Context, c Config, who contender.Contender, p plan)
 			return nil, err
 		}
 		r.nodes, r.cleanups = append(r.nodes, node), append(r.cleanups, node.Close)
-		p.Addr = r.redis.Addr
+		p.Addr = addr
 	}
 	return r, nil
 }
