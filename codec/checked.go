@@ -14,8 +14,8 @@ import (
 // with pointer receivers, such as big.Int's, can be called.
 type encoding struct {
 	format *shape.Format
-	check  func(s *shape.Shape, data []byte) error
 	encode func(s *shape.Shape, v reflect.Value) ([]byte, error)
+	// decode checks data against the limits, and then sets v.
 	decode func(s *shape.Shape, data []byte, v reflect.Value) error
 
 	// mayDiffer reports whether data, the encoding of v, may decode to another value. It
@@ -67,9 +67,6 @@ func (e *encoding) verify(s *shape.Shape, v reflect.Value, data []byte) error {
 func (e *encoding) unmarshal(s *shape.Shape, data []byte, v reflect.Value) (err error) {
 	defer recoverTo(&err)
 	if err := bound.Length(len(data)); err != nil {
-		return err
-	}
-	if err := e.check(s, data); err != nil {
 		return err
 	}
 	return e.decode(s, data, v)

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"github.com/tiercache/tiercache/codec/internal/bound"
 	"github.com/tiercache/tiercache/codec/internal/jsonx"
 	"github.com/tiercache/tiercache/codec/internal/shape"
 )
@@ -16,7 +15,6 @@ import (
 func JSON[V any]() Codec[V] {
 	return newChecked[V](encoding{
 		format:    shape.JSON,
-		check:     bound.JSON,
 		encode:    jsonx.Encode,
 		decode:    jsonx.Decode,
 		mayDiffer: jsonx.MayDiffer,

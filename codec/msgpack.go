@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"github.com/tiercache/tiercache/codec/internal/bound"
 	"github.com/tiercache/tiercache/codec/internal/pack"
 	"github.com/tiercache/tiercache/codec/internal/shape"
 )
@@ -16,7 +15,6 @@ import (
 func Msgpack[V any]() Codec[V] {
 	return newChecked[V](encoding{
 		format: shape.Msgpack,
-		check:  bound.Msgpack,
 		encode: pack.Encode,
 		decode: pack.Decode,
 	})

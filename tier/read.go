@@ -57,11 +57,10 @@ type Result[V any] struct {
 //
 // ctx bounds only this caller's wait. A load goes on for those who share it.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
-	a, err := c.read(ctx, key, c.loadOne, toOrigin)
-	if err == nil && a.Entry.Found && c.opts.Clone == nil {
-		return a.Entry.Value, nil // going through c.value would copy V once more
+	if e := c.plainHit(ctx, key); e != nil {
+		return e.Value, nil
 	}
-	return c.value(a, err)
+	return c.value(c.read(ctx, key, c.loadOne, toOrigin))
 }
 
 // GetOrLoad is [Cache.Get] with a loader for this call. Callers who miss one key
@@ -185,8 +184,7 @@ func (c *Cache[K, V]) readL1(ctx context.Context, key K, loader origin.Loader[K,
 	case c.keys.Verbatim:
 		name, _ = any(key).(string)
 	case c.keys.Integer:
-		var buf [keyname.MaxIntegerBytes]byte
-		name = string(keyname.AppendInteger(buf[:0], key))
+		name = keyname.ViewInteger(new(keyname.Digits), key)
 	default:
 		if name, err = c.keys.Name(key); err != nil {
 			return a, done, "", errs.InCache(c.name, err)

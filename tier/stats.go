@@ -6,6 +6,7 @@ import (
 
 	"github.com/puzpuzpuz/xsync/v4"
 
+	"github.com/tiercache/tiercache/internal/count"
 	"github.com/tiercache/tiercache/strategy"
 )
 
@@ -98,20 +99,21 @@ type OriginReads struct {
 
 type counters struct {
 	// Striped, so that cores do not contend on an L1 hit.
-	l1Hits, staleHits, rejected, blocked *xsync.Counter
+	l1Hits                       *count.Striped
+	staleHits, rejected, blocked *xsync.Counter
 
 	l2Hits, sharedLoads, misses, uncached atomic.Uint64
 }
 
 func newCounters() counters {
-	return counters{l1Hits: xsync.NewCounter(), staleHits: xsync.NewCounter(), rejected: xsync.NewCounter(), blocked: xsync.NewCounter()}
+	return counters{l1Hits: new(count.Striped), staleHits: xsync.NewCounter(), rejected: xsync.NewCounter(), blocked: xsync.NewCounter()}
 }
 
 // Stats returns the counts so far.
 func (c *Cache[K, V]) Stats() Stats {
 	loads := c.origin.Stats()
 	s := Stats{
-		L1Hits:      uint64(c.counters.l1Hits.Value()),
+		L1Hits:      c.counters.l1Hits.Value(),
 		L2Hits:      c.counters.l2Hits.Load(),
 		SharedLoads: c.counters.sharedLoads.Load(),
 		StaleHits:   uint64(c.counters.staleHits.Value()),

@@ -13,6 +13,7 @@ package goredisconn
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,12 +24,14 @@ import (
 // and must close it after the node.
 func New(client redis.UniversalClient) driver.Conn {
 	cluster, _ := client.(*redis.ClusterClient)
-	return &conn{client: client, cluster: cluster}
+	return &conn{client: client, cluster: cluster, pipelines: sync.Pool{New: func() any { return client.Pipeline() }}}
 }
 
 type conn struct {
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // the same client if it is a Cluster's, or else nil
+
+	pipelines sync.Pool // of client's, which take four allocations to make
 }
 
 func (c *conn) Cluster() bool { return c.cluster != nil }
@@ -42,16 +45,18 @@ func (c *conn) Do(ctx context.Context, commands []driver.Command) []driver.Reply
 		stop := context.AfterFunc(ctx, func() { c.reloadSlots(ctx) })
 		defer stop()
 	}
-	client := c.client
+	var pipeline redis.Pipeliner
 	if c.cluster != nil && len(commands) == 1 && commands[0].Route != "" {
 		primary, err := c.cluster.MasterForKey(ctx, commands[0].Route)
 		if err != nil {
 			return []driver.Reply{{Err: classify(err)}}
 		}
-		client = primary
+		pipeline = primary.Pipeline()
+	} else {
+		pipeline = c.pipelines.Get().(redis.Pipeliner)
+		defer c.pipelines.Put(pipeline) // Exec leaves it empty
 	}
 	cmds := translate(ctx, commands)
-	pipeline := client.Pipeline()
 	_ = pipeline.BatchProcess(ctx, cmds...) // It only queues.
 	_, err := pipeline.Exec(ctx)
 

@@ -28,6 +28,21 @@ type batch[K comparable, V any] struct {
 	reply   l2Reply
 	// afterLoad, if set, is given the result of the call to the origin.
 	afterLoad func(error)
+
+	// one is room for a single key, as most batches have. It saves them three allocations.
+	one struct {
+		keyRead [1]keyRead[K, V]
+		keys    [1]*keyRead[K, V]
+		l2Reads [1]*l2.Read
+	}
+}
+
+// roomFor returns an empty list with room for n keys, and that many keyReads for it to point to.
+func (b *batch[K, V]) roomFor(n int) ([]*keyRead[K, V], []keyRead[K, V]) {
+	if n == 1 {
+		return b.one.keys[:0], b.one.keyRead[:]
+	}
+	return make([]*keyRead[K, V], 0, n), make([]keyRead[K, V], n)
 }
 
 // run is the path of every miss. Each step ends the flights that it can, and returns
@@ -135,8 +150,9 @@ const (
 	ended            // its flight has ended
 )
 
-func newKeyRead[K comparable, V any](key Key[K], read entry.Read, f *flight.Flight[V]) *keyRead[K, V] {
-	return &keyRead[K, V]{key: key, read: read, flight: f, stage: notBegun, cause: absent}
+func (k *keyRead[K, V]) init(key Key[K], read entry.Read, f *flight.Flight[V]) *keyRead[K, V] {
+	k.key, k.read, k.flight, k.stage, k.cause = key, read, f, notBegun, absent
+	return k
 }
 
 func (k *keyRead[K, V]) mustWait() bool { return k.flight.Waiting() }

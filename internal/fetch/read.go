@@ -7,7 +7,6 @@ import (
 	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/internal/entry"
 	"github.com/tiercache/tiercache/internal/flight"
-	"github.com/tiercache/tiercache/internal/l2"
 	"github.com/tiercache/tiercache/internal/wire"
 )
 
@@ -41,7 +40,7 @@ func (b *batch[K, V]) readL2(ctx context.Context, keys []*keyRead[K, V]) (missin
 
 // readRound makes one round trip for the keys that are to be read.
 func (b *batch[K, V]) readRound(ctx context.Context, keys []*keyRead[K, V]) error {
-	reads := make([]*l2.Read, 0, len(keys))
+	reads := slices.Grow(b.one.l2Reads[:0], len(keys))
 	for _, k := range keys {
 		if k.isToRead() {
 			k.l2Read.Key = k.location.Key

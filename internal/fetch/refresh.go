@@ -75,7 +75,7 @@ func (f *Fetcher[K, V]) RefreshInBackground(ctx context.Context, keys []Key[K], 
 			return item != nil && read.Now < f.refreshFrom(&item.Value, key.Name)
 		}
 		if refresh, role := f.flights.Join(key.Redis, flight.Refresh, read, replaced); role == flight.Leader {
-			accepted = append(accepted, newKeyRead(key, read, refresh))
+			accepted = append(accepted, new(keyRead[K, V]).init(key, read, refresh))
 		} else {
 			<-f.refreshes.accepted
 		}

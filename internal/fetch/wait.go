@@ -83,7 +83,9 @@ type joinState struct {
 func (f *Fetcher[K, V]) joinFlights(ctx context.Context, misses []Miss[K, V], loader origin.Loader[K, V]) {
 	enclosing, sampled := origin.Enclosing(ctx), tracing.Sampled(ctx)
 	permit, nested := enclosing.Permit(f.Origin)
+	var b *batch[K, V]
 	var led []*keyRead[K, V]
+	var room []keyRead[K, V] // what led points to
 	for i := range misses {
 		m := &misses[i]
 		switch {
@@ -101,7 +103,11 @@ func (f *Fetcher[K, V]) joinFlights(ctx context.Context, misses []Miss[K, V], lo
 		switch {
 		case m.finished:
 		case m.Led():
-			if led = append(led, newKeyRead(m.Key, m.Read, m.flight)); sampled {
+			if b == nil {
+				b = &batch[K, V]{f: f, loader: loader}
+				led, room = b.roomFor(len(misses) - i)
+			}
+			if led = append(led, room[len(led)].init(m.Key, m.Read, m.flight)); sampled {
 				m.flight.Span.Store(new(trace.SpanContextFromContext(ctx)))
 			}
 		case nested:
@@ -110,8 +116,8 @@ func (f *Fetcher[K, V]) joinFlights(ctx context.Context, misses []Miss[K, V], lo
 			m.flight.Waiters.SkipTurn()
 		}
 	}
-	if len(led) > 0 {
-		(&batch[K, V]{f: f, loader: loader}).start(ctx, led)
+	if b != nil {
+		b.start(ctx, led)
 	}
 }
 

@@ -5,18 +5,18 @@ package keyname
 import (
 	"fmt"
 	"reflect"
-	"strconv"
+	"unsafe"
 )
 
-// MaxIntegerBytes is the length of the longest integer's name.
-const MaxIntegerBytes = 20
+// Digits has room for the longest integer's name.
+type Digits [20]byte
 
 // An Encoder names the keys of one cache.
 type Encoder[K comparable] struct {
 	Name func(K) (string, error)
 
 	// These let an L1 hit get the same name with no allocation.
-	Integer  bool // [AppendInteger] gives it
+	Integer  bool // [ViewInteger] gives it
 	Verbatim bool // K is string, and each key is its own name
 
 	// Fields has the paths of a struct's fields, such as "Owner.ID", in the order in
@@ -40,7 +40,7 @@ func NewEncoder[K comparable](custom func(K) string) (Encoder[K], error) {
 		name := func(key K) (string, error) { return reflect.ValueOf(key).String(), nil }
 		return Encoder[K]{Name: name, Verbatim: t == reflect.TypeFor[string]()}, nil
 	case IsInteger[K]():
-		return Encoder[K]{Integer: true, Name: func(key K) (string, error) { return string(AppendInteger(nil, key)), nil }}, nil
+		return Encoder[K]{Integer: true, Name: func(key K) (string, error) { return ViewInteger(new(Digits), key), nil }}, nil
 	}
 	parts, err := partsOf(t)
 	if err != nil {
@@ -65,11 +65,22 @@ func IsInteger[K comparable]() bool {
 	return zero.CanInt() || zero.CanUint()
 }
 
-// AppendInteger appends the name of a key that is an integer.
-func AppendInteger[K comparable](b []byte, key K) []byte {
-	v := reflect.ValueOf(key)
-	if v.CanInt() {
-		return strconv.AppendInt(b, v.Int(), 10)
+// ViewInteger writes the name of a key that is an integer to d, and returns that without copying it.
+func ViewInteger[K comparable](d *Digits, key K) string {
+	var n uint64
+	negative := false
+	if v := reflect.ValueOf(key); !v.CanInt() {
+		n = v.Uint()
+	} else if n, negative = uint64(v.Int()), v.Int() < 0; negative {
+		n = -n
 	}
-	return strconv.AppendUint(b, v.Uint(), 10)
+	i := len(d) - 1
+	for ; n >= 10; i, n = i-1, n/10 {
+		d[i] = '0' + byte(n%10)
+	}
+	if d[i] = '0' + byte(n); negative {
+		i--
+		d[i] = '-'
+	}
+	return unsafe.String(&d[i], len(d)-i)
 }

@@ -87,14 +87,19 @@ func New[T any](opts local.Options) (*Store[T], error) {
 // Get takes no lock.
 func (s *Store[T]) Get(key string) *Item[T] {
 	it := s.items.get(key)
-	switch {
-	case it == nil:
-	case s.prompt && s.reporter.TryLock():
-		s.reportNow(it)
-	default:
-		s.hits.record(it)
+	if it != nil {
+		s.CountHit(it)
 	}
 	return it
+}
+
+// CountHit counts a hit on an item that Peek has returned.
+func (s *Store[T]) CountHit(it *Item[T]) {
+	if s.prompt && s.reporter.TryLock() {
+		s.reportNow(it)
+	} else {
+		s.hits.record(it)
+	}
 }
 
 // reportNow reports a hit directly, and releases reporter. Unlike the hit log,

@@ -40,6 +40,7 @@ const (
 type batch struct {
 	flow         *Flow
 	calls        []*Call
+	firstCall    [1]*Call // room for calls, so that a lone call needs no allocation
 	requestBytes int
 	queuedAt     clock.Time // of its first call
 	next         *batch     // in its queue, and then in its pipeline
@@ -51,7 +52,9 @@ type batch struct {
 }
 
 func newBatch(flow *Flow, now clock.Time) *batch {
-	return &batch{flow: flow, queuedAt: now, done: make(chan struct{})}
+	b := &batch{flow: flow, queuedAt: now, done: make(chan struct{})}
+	b.calls = b.firstCall[:0]
+	return b
 }
 
 // finish ends b's calls and wakes their callers, unless b has already ended.

@@ -18,7 +18,8 @@ type pipeline struct {
 	lane    *lane
 	batches *batch // linked by batch.next
 	calls   []*Call
-	bytes   int // the predicted size of the requests and their replies
+	first   [1]*Call // room for calls, as in a batch
+	bytes   int      // the predicted size of the requests and their replies
 	ctx     context.Context
 	cancel  context.CancelFunc
 
@@ -124,6 +125,7 @@ func (l *Link) nextPipeline(ln *lane, now clock.Time) *pipeline {
 		return nil
 	}
 	p := &pipeline{lane: ln, sentAt: now, attempts: 1}
+	p.calls = p.first[:0]
 	last := &p.batches
 	for b := ln.nextBatch(p); b != nil; b = ln.nextBatch(p) {
 		sent := len(p.calls)

@@ -17,21 +17,25 @@ var (
 
 // Msgpack checks that data is exactly one msgpack value, and that decoding it into
 // a value of shape s stays within the limits. It allocates nothing unless it
-// fails.
-func Msgpack(s *shape.Shape, data []byte) error {
+// fails. It returns the total length of the value's short strings.
+func Msgpack(s *shape.Shape, data []byte) (textBytes int, err error) {
 	p := msgpackScanner{Reader: Reader{Data: data}, memory: baseline(s, data)}
 	if err := p.value(s, 0); err != nil {
-		return err
+		return 0, err
 	}
 	if p.Pos != len(data) {
-		return errMalformed
+		return 0, errMalformed
 	}
-	return p.check()
+	return p.textBytes, p.check()
 }
+
+// ShortString is the length of the longest string that counts as short.
+const ShortString = 128
 
 type msgpackScanner struct {
 	memory
 	Reader
+	textBytes int
 }
 
 // value scans one value, which is nested in depth lists and maps.
@@ -49,6 +53,9 @@ func (p *msgpackScanner) value(s *shape.Shape, depth int) error {
 	}
 	s = p.follow(s)
 
+	if class == String && s.Kind == shape.Scalar && n <= ShortString {
+		p.textBytes += n
+	}
 	if class != List && class != Map {
 		// Where the msgpack library expects a map, it also looks inside an extension, and
 		// would trust an unchecked length that it found there.

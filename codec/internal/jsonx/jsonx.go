@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/tiercache/tiercache/codec/internal/bound"
 	"github.com/tiercache/tiercache/codec/internal/shape"
 )
 
@@ -108,8 +109,15 @@ func encodeField(f *shape.Field, v reflect.Value) ([]byte, error) {
 	return data[len(quotedStart) : len(data)-len(quotedEnd)], nil
 }
 
-// Decode sets v, which must be zero, from data that bound.JSON has accepted.
+// Decode sets v, which must be zero, from data. It first has bound.JSON check the data.
 func Decode(s *shape.Shape, data []byte, v reflect.Value) error {
+	if err := bound.JSON(s, data); err != nil {
+		return err
+	}
+	return decode(s, data, v)
+}
+
+func decode(s *shape.Shape, data []byte, v reflect.Value) error {
 	if isPlain(s, shape.Split) {
 		return json.Unmarshal(data, v.Addr().Interface())
 	}
@@ -119,7 +127,7 @@ func Decode(s *shape.Shape, data []byte, v reflect.Value) error {
 	switch s.Kind {
 	case shape.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		return Decode(s.Elem, data, v.Elem())
+		return decode(s.Elem, data, v.Elem())
 	case shape.Struct:
 		return decodeStruct(s, data, v)
 	case shape.Map:
@@ -146,7 +154,7 @@ func decodeStruct(s *shape.Shape, data []byte, v reflect.Value) error {
 
 func decodeField(f *shape.Field, data []byte, v reflect.Value) error {
 	if !isQuoted(f) {
-		return Decode(f.Shape, data, v)
+		return decode(f.Shape, data, v)
 	}
 	quoted := newQuoted(v.Type())
 	err := json.Unmarshal(slices.Concat([]byte(quotedStart), data, []byte(quotedEnd)), quoted.Interface())
@@ -162,7 +170,7 @@ func decodeMap(s *shape.Shape, data []byte, v reflect.Value) error {
 	v.Set(reflect.MakeMap(v.Type()))
 	for key, data := range entries.Elem().Seq2() {
 		elem := reflect.New(v.Type().Elem()).Elem()
-		if err := Decode(s.Elem, data.Bytes(), elem); err != nil {
+		if err := decode(s.Elem, data.Bytes(), elem); err != nil {
 			return err
 		}
 		v.SetMapIndex(key, elem)
@@ -183,7 +191,7 @@ func decodeList(s *shape.Shape, data []byte, v reflect.Value) error {
 		v.Set(reflect.MakeSlice(v.Type(), list.Len(), list.Len()))
 	}
 	for i := range list.Len() {
-		if err := Decode(s.Elem, list.Index(i).Bytes(), v.Index(i)); err != nil {
+		if err := decode(s.Elem, list.Index(i).Bytes(), v.Index(i)); err != nil {
 			return err
 		}
 	}

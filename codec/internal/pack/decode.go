@@ -21,12 +21,17 @@ import (
 type decoder struct {
 	bound.Reader
 	newZones int
+	texts    texts
 }
 
-// Decode sets v from data that bound.Msgpack has accepted. It relies on that check for
+// Decode sets v from data. It first has bound.Msgpack check the data, and relies on that for
 // the lengths, the nesting, and the names and order of fields.
 func Decode(s *shape.Shape, data []byte, v reflect.Value) error {
-	d := decoder{Reader: bound.Reader{Data: data}}
+	textBytes, err := bound.Msgpack(s, data)
+	if err != nil {
+		return err
+	}
+	d := decoder{Reader: bound.Reader{Data: data}, texts: texts{left: textBytes}}
 	return d.value(s, v)
 }
 
@@ -53,7 +58,7 @@ func (d *decoder) value(s *shape.Shape, v reflect.Value) (err error) {
 
 	switch class, n := d.Next(); {
 	case class == bound.String, class == bound.Bytes:
-		return setBytes(s, d.Last(n), v)
+		return d.setBytes(s, d.Last(n), v)
 	case s.Unmarshal != shape.NoMethod:
 	case s.Kind == shape.Struct && (class == bound.Map || class == bound.List):
 		return d.fields(s, class, n, v)
@@ -161,13 +166,13 @@ func (d *decoder) entries(s *shape.Shape, n int, v reflect.Value) error {
 
 // setBytes sets v from a string or from bytes. It copies them, or v would keep all of the
 // encoded value alive.
-func setBytes(s *shape.Shape, data []byte, v reflect.Value) error {
+func (d *decoder) setBytes(s *shape.Shape, data []byte, v reflect.Value) error {
 	ofBytes := s.Elem != nil && s.Elem.Type.Kind() == reflect.Uint8
 	switch {
 	case s.Unmarshal != shape.NoMethod:
 		return unmarshal(s.Unmarshal, clone(data), v)
 	case v.Kind() == reflect.String:
-		v.SetString(string(data))
+		v.SetString(d.texts.add(data))
 	case s.Kind == shape.Slice && ofBytes:
 		v.SetBytes(clone(data))
 	case s.Kind == shape.Array && ofBytes && len(data) == v.Len():
