@@ -21,11 +21,21 @@ var GoRedisCSC = Contender{"go-redis/csc", Peer, func(_ context.Context, s Setup
 		config.MaxStaleness = maxStaleness
 	}
 	if s.NoL1 {
-		// No reply fits. Turning the cache off would also end the sharing of round trips.
-		config.MaxMemoryBytes = 1
+		config.MaxMemoryBytes, config.Sizer = tooLarge-1, noReplyFits
 	}
 	client := redis.NewClient(&redis.Options{
 		Addr: s.Addr, Protocol: 3, ClientSideCacheConfig: config, ClientSideCacheCoalesceMisses: true,
 	})
 	return goRedisNode(s, client), nil
 }}
+
+const tooLarge = 1 << 30 // bytes
+
+// noReplyFits keeps the cache empty, but admits the placeholder for a read in progress.
+// Without that, or with the cache off, a miss would not share its round trip.
+func noReplyFits(_ string, _ []string, reply []byte) int64 {
+	if len(reply) == 0 {
+		return 0
+	}
+	return tooLarge
+}
