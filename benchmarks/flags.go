@@ -48,6 +48,8 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.Keys, "keys", 5000, "keys in the timed rows")
 	flags.IntVar(&o.Entries, "entries", 100_000, "entries in the smaller fill; the larger has ten times as many")
 	flags.IntVar(&o.Reads, "reads", 50_000, "reads in each generated workload")
+	flags.IntVar(&o.Nodes, "nodes", 200, "nodes in the largest fleet on the bus; the others have a tenth and a hundredth as many")
+	flags.IntVar(&o.Shards, "shards", 6, "shards in the largest Cluster; the others have one, and half as many")
 	flags.Func("trace", "replay the file at this `path` (one key a line, plain or .gz), or a folder's .gz and .trace files; may be repeated", func(s string) error {
 		traces, err := workload.ReadTraces(s)
 		o.Traces = append(o.Traces, traces...)
@@ -99,6 +101,8 @@ func (o options) check() error {
 		within("-keys", o.Keys, 100, 8000), // a batch, and what fits in every default L1
 		within("-entries", o.Entries, 100, maxEntries/10),
 		within("-reads", o.Reads, 1000, maxEntries),
+		within("-nodes", o.Nodes, 2, 1000),
+		within("-shards", o.Shards, 1, 16),
 	)
 }
 

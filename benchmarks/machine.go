@@ -51,8 +51,8 @@ func (m machine) describe() string {
 	return fmt.Sprintf("- Hardware: %s, %d cores, %s/%s.\n", processor, runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH) +
 		fmt.Sprintf("- Load average over a minute: %s before the run, %s after.\n", m.load, loadAverage()) +
 		fmt.Sprintf("- Versions: %s.\n", strings.Join(append([]string{runtime.Version(), c.Redis.Version}, versions...), ", ")) +
-		fmt.Sprintf("- Run on %s, in %v, with `-rounds %d -round-time %v -runs %d -keys %d -entries %d -reads %d -watch %v`.\n",
-			m.start.Format(time.DateOnly), time.Since(m.start).Round(time.Second), c.Rounds, c.RoundTime, c.Runs, c.Keys, c.Entries, c.Reads, c.Watch)
+		fmt.Sprintf("- Run on %s, in %v, with `-rounds %d -round-time %v -runs %d -keys %d -entries %d -reads %d -nodes %d -shards %d -watch %v`.\n",
+			m.start.Format(time.DateOnly), time.Since(m.start).Round(time.Second), c.Rounds, c.RoundTime, c.Runs, c.Keys, c.Entries, c.Reads, c.Nodes, c.Shards, c.Watch)
 }
 
 func loadAverage() string {

@@ -49,6 +49,7 @@ type Origin struct {
 	Delay func(id int64)
 
 	loads    atomic.Int64
+	batches  atomic.Int64
 	versions []atomic.Int64
 }
 
@@ -57,6 +58,9 @@ func NewOrigin(writable int) *Origin { return &Origin{versions: make([]atomic.In
 
 // Loads counts the rows that were read.
 func (o *Origin) Loads() int64 { return o.loads.Load() }
+
+// Batches counts the calls that could each read many rows.
+func (o *Origin) Batches() int64 { return o.batches.Load() }
 
 // Write commits a change to a shop, and returns its new version.
 func (o *Origin) Write(id int64) int64 { return o.versions[id].Add(1) }
@@ -96,6 +100,7 @@ func (o *Origin) load(ctx context.Context, name string) (Shop, error) {
 }
 
 func (o *Origin) loadMany(ctx context.Context, names []string) (_ map[string]Shop, err error) {
+	o.batches.Add(1)
 	shops := make(map[string]Shop, len(names))
 	for _, name := range names {
 		if shops[name], err = o.load(ctx, name); err != nil {

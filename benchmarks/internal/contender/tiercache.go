@@ -59,6 +59,18 @@ var Audited = Contender{"tiercache/audited", Ours, func(ctx context.Context, s S
 	return openShops(ctx, dialGoRedis, s.Addr, tier.Options[string, Shop]{Load: load, Audit: coherence.Audit[Shop]{Share: 0.001}})
 }}
 
+// Batching is OnGoRedis or OnRueidis with only a LoadMany, and the given BatchWindow.
+func Batching(who Contender, window time.Duration) Contender {
+	name := who.Name
+	if window > 0 {
+		name += "/window"
+	}
+	dial := func(addr string) (driver.Conn, func(), error) { return Dial(who, addr) }
+	return Contender{name, Ours, func(ctx context.Context, s Setup) (*Node, error) {
+		return openShops(ctx, dial, s.Addr, tier.Options[string, Shop]{LoadMany: s.Origin.loadMany, BatchWindow: window})
+	}}
+}
+
 // Some rows make Redis unreachable on purpose, so go-redis need not log it.
 func init() { logging.Disable() }
 

@@ -12,6 +12,7 @@ import (
 var sections = []struct{ name, heading string }{
 	{"machine", "Machine"}, {"targets", "Targets"}, {"losses", "Where tiercache loses"},
 	{"speed", "Speed"}, {"memory", "Memory"}, {"hits", "Hit ratio"}, {"behaviour", "Behaviour"}, {"load", "Load"},
+	{"bus", "The bus"},
 }
 
 // A Page is a Markdown file whose results lie between marks. Its charts are in

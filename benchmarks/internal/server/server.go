@@ -53,14 +53,15 @@ type Server struct {
 	releasePort func()
 }
 
-// Start returns once the server listens. The server is killed if ctx ends.
-func (p Program) Start(ctx context.Context) (_ *Server, err error) {
+// Start returns once the server listens. The server is killed if ctx ends. The
+// options are the program's own.
+func (p Program) Start(ctx context.Context, options ...string) (_ *Server, err error) {
 	var s Server
 	s.releasePort, err = redisproc.OnFreePort(func(port int) (err error) {
 		s.Addr = redisproc.Addr(port)
 		// The unusual file name keeps the server from loading a dump.rdb in the working directory.
-		s.process, err = redisproc.Start(exec.CommandContext(ctx, p.path,
-			"--bind", redisproc.Loopback, "--port", strconv.Itoa(port), "--save", "", "--dbfilename", "never-saved.rdb"))
+		args := []string{"--bind", redisproc.Loopback, "--port", strconv.Itoa(port), "--save", "", "--dbfilename", "never-saved.rdb"}
+		s.process, err = redisproc.Start(exec.CommandContext(ctx, p.path, append(args, options...)...))
 		return err
 	})
 	if err != nil {

@@ -27,6 +27,8 @@ type Config struct {
 	Keys    int // in the timed rows; they all fit in L1
 	Entries int // in the smaller fill; the larger has ten times as many
 	Reads   int // in a generated workload
+	Nodes   int // in the largest fleet on the bus
+	Shards  int // in the largest Cluster
 
 	Traces []workload.Workload // generated if there are none
 	Sizes  []int               // for every workload, in place of its own
@@ -50,7 +52,8 @@ func Rows() []Row {
 	return []Row{
 		l1Hit(), l1HitAlone(), l1HitIntegers(), l1HitStrict(), l1HitAudited(), l2Hit(), l2HitAlone(), coldMiss(), getMany(), mix(), fixedRate(), httpHit(),
 		redisBytes(), heapBytes(), growth(), traces(), loopsAndScans(),
-		stampede(), deleteDuringLoad(), lostInvalidation(), silentRedis(), overload(), sharedKey(),
+		stampede(), batchWindow(), deleteDuringLoad(), lostInvalidation(), silentRedis(), overload(), sharedKey(),
+		busNodes(), busShards(),
 		// These come last. OpenTelemetry's globals cannot be unset, and after tier.Fresh every hit costs more.
 		l1HitTraced(), freshRead(),
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,7 +26,7 @@ func tiny(t *testing.T) Config {
 	return Config{
 		Redis: redis, Rounds: 1, RoundTime: time.Millisecond, Runs: 1,
 		Watch: 7 * time.Second, // past tiercache's MaxStaleness
-		Keys:  100, Entries: 100, Reads: 1000,
+		Keys:  100, Entries: 100, Reads: 1000, Nodes: 3, Shards: 2,
 		Progress: func(int, int) {},
 	}
 }
@@ -36,7 +37,7 @@ func TestEveryRow(t *testing.T) {
 	wantTargets := map[string]int{
 		"speed/l1-hit": 12, "speed/l1-hit-traced": 2, "speed/l1-hit-strict": 2, "speed/l2-hit": 2, "speed/l2-hit-alone": 4, "speed/cold-miss": 4,
 		"speed/l1-hit-audited": 1, "speed/get-many": 4, "memory/redis": 1, "memory/l1": 2, "memory/growth": 3, "hits/traces": 1, "hits/loops-and-scans": 1,
-		"speed/http-hit": 1, "speed/l1-hit-integers": 2, "speed/mix": 2,
+		"speed/http-hit": 1, "speed/l1-hit-integers": 2, "speed/mix": 2, "behaviour/batch-window": 2,
 	}
 	run := func(row Row) {
 		t.Run(row.Name, func(t *testing.T) {
@@ -51,15 +52,18 @@ func TestEveryRow(t *testing.T) {
 			checkBehaviour(t, result)
 		})
 	}
-	// The rows that watch a fault only wait, so the others run meanwhile.
+	// These rows mostly wait, for a fault to pass or a Cluster to form, so the others run meanwhile.
+	waits := func(row Row) bool {
+		return slices.Contains([]string{"behaviour/delete-during-load", "behaviour/lost-invalidation", "behaviour/silent-redis", "bus/shards"}, row.Name)
+	}
 	var waiting sync.WaitGroup
 	for _, row := range Rows() {
-		if strings.HasPrefix(row.Name, "behaviour/") && row.Name != "behaviour/stampede" {
+		if waits(row) {
 			waiting.Go(func() { run(row) })
 		}
 	}
 	for _, row := range Rows() {
-		if !strings.HasPrefix(row.Name, "behaviour/") || row.Name == "behaviour/stampede" {
+		if !waits(row) {
 			run(row)
 		}
 	}
@@ -85,6 +89,17 @@ func checkBehaviour(t *testing.T, result report.Result) {
 			want(us.Name, failedReads.Name, 0, 0)
 		case "behaviour/silent-redis":
 			want(us.Name, answered.Name, silentReads, silentReads)
+		case "behaviour/batch-window":
+			want(us.Name, originCalls.Name, concurrentGets, concurrentGets)
+			want(us.Name+"/window", originCalls.Name, 1, concurrentGets-1)
+			want(us.Name+"/window", loneGet.Name, float64(window), never)
+		case "speed/fixed-rate":
+			want(us.Name+", at 2,000/s", openP50.Name, float64(nearbyRoundTrip), never)
+		case "bus/nodes":
+			want(us.Name+", nodes: 3, saturated", messagesEach.Name, 3, 3)
+			want(us.Name+", nodes: 3, at 200/s", bytesPerMessage.Name, 50, 150)
+		case "bus/shards":
+			want(us.Name+", shards: 2, saturated", messagesEach.Name, 4, 4)
 		case "load/shared-key":
 			for _, oc := range sharedKeyCases {
 				line := oc.name + ", " + strings.TrimPrefix(us.Name, "tiercache/")
