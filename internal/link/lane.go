@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,6 +35,9 @@ const (
 	// When pipelines average at least minBusyPipeline calls, more calls are likely to
 	// come soon, so it pays to wait for them before sending.
 	minBusyPipeline = 3
+	// A primary whose quickest round trip takes minDistance is across a network. Waiting for
+	// a reply then costs a call far more than sharing a pipeline saves.
+	minDistance = 300 * time.Microsecond
 )
 
 // A batch is a set of one flow's calls that share a pipeline, and so end together.
@@ -90,6 +94,7 @@ type lane struct {
 	bytesInFlight int
 	meanCalls     int           // a moving average of the calls in a pipeline
 	roundTrip     time.Duration // the time that a pipeline takes; rises at once and falls slowly
+	quickest      time.Duration // the least time that one takes; falls at once and rises slowly
 	// The lane counts as overloaded until overloadedUntil, which is maxWait after the
 	// last time that a pipeline outlasted its first call's time limit. See tooLate.
 	overloadedUntil clock.Time
@@ -144,15 +149,23 @@ func (ln *lane) failQueued(before clock.Time, err error) {
 
 // worthSending reports whether the waiting calls should go now, rather than wait for
 // more to join them.
-func (ln *lane) worthSending() bool {
+func (ln *lane) worthSending(now clock.Time) bool {
 	switch n := len(ln.inFlight); {
 	case n == 0, n == 1 && ln.meanCalls < minBusyPipeline:
 		return true
 	case ln.bytesInFlight >= maxPipelineBytes/2:
 		return true // much data is in flight, so no reply will come soon
+	case ln.quickest >= minDistance && n < ln.limit-1 && now.Sub(ln.inFlight[n-1].sentAt) >= ln.quickest/time.Duration(ln.limit):
+		return true // the pipelines are spread evenly over a round trip
 	default:
 		return n < maxEager && ln.waiting >= minEagerCalls
 	}
+}
+
+// noteRoundTrip learns from the time that a pipeline took.
+func (ln *lane) noteRoundTrip(took time.Duration) {
+	ln.roundTrip = max(took, (7*ln.roundTrip+took)/8)
+	ln.quickest = min(took, cmp.Or(ln.quickest+ln.quickest/4096, took))
 }
 
 // nextBatch removes and returns the batch whose turn it is to join p, which is being

@@ -108,7 +108,7 @@ func (l *Link) failQueued(err error) {
 // sendWaiting sends all that is worth sending now.
 func (l *Link) sendWaiting(now clock.Time) {
 	for i := range l.lanes {
-		for ln := &l.lanes[i]; ln.waiting > 0 && ln.worthSending(); {
+		for ln := &l.lanes[i]; ln.waiting > 0 && ln.worthSending(now); {
 			p := l.nextPipeline(ln, now)
 			if p == nil {
 				break
@@ -231,8 +231,7 @@ func (l *Link) attemptAnswered(p *pipeline, now clock.Time) bool {
 	if p.ended {
 		return false
 	}
-	took, ln := min(now.Sub(p.sentAt), l.maxWait()/2), p.lane
-	ln.roundTrip = max(took, (7*ln.roundTrip+took)/8)
+	p.lane.noteRoundTrip(min(now.Sub(p.sentAt), l.maxWait()/2))
 	l.remove(p, now)
 	return true
 }
