@@ -211,3 +211,22 @@ func TestALongListGivesUpOnlyOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestSteadyReadsOfADistantPrimaryDoNotWaitForReplies(t *testing.T) {
+	const roundTrip = 2 * time.Millisecond
+	onNetwork(t, &netmodel.Conn{Bandwidth: netmodel.Gigabit, RoundTrip: roundTrip}, func(l loadedLink) {
+		flow := new(link.Flow)
+		l.read(l.t.Context(), flow, 1, 100)
+		var readers sync.WaitGroup
+		for range 200 {
+			readers.Go(func() {
+				began := time.Now()
+				if l.read(l.t.Context(), flow, 1, 100); time.Since(began) > roundTrip*3/2 {
+					l.t.Errorf("a read took %v", time.Since(began))
+				}
+			})
+			time.Sleep(roundTrip / 10)
+		}
+		readers.Wait()
+	})
+}

@@ -108,6 +108,9 @@ func (s spec) cacheOptions(src source, small *strategy.Limiter) tier.Options[int
 		TTL: time.Hour, NotFoundTTL: time.Hour, MaxStaleness: maxStaleness, Strict: t.strict,
 		L1: local.Options{MaxEntries: s.L1Entries}, Audit: src.audit(),
 	}
+	if s.L1Entries > 0 { // such a node misses often enough to fill a window
+		o.BatchWindow = time.Millisecond
+	}
 	if s.Omitted == auditWait {
 		o.MaxStaleness = shortWait
 	}

@@ -2,6 +2,13 @@ local now, deadline = clock()
 
 return each(function(key, nonce, stamp, cleared, seen, refresh, keep)
   local token = nonce .. now
+  -- Most keys are absent, and then one command does it all. If this one is
+  -- not, or Redis is full, the steps below find out.
+  if seen == '' then
+    local reply = redis.pcall('SET', key, HEAD .. 'r' .. token .. stamp .. deadline, 'PX', LEASE_TEXT, 'NX')
+    if reply and reply.ok then return GRANTED .. token end
+  end
+
   local lease, body = read(key)
   if body ~= '' and (seen == '' or body:sub(1, #seen) ~= seen) then return CHANGED .. body end
 

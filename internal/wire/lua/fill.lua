@@ -2,10 +2,10 @@ return each(function(key, token, body, ttl, bus, wakeUp)
   -- Rule 1 in docs/consistency.md: store only if the key still holds the lease.
   -- If the lease is gone, a write that this load did not see may have removed
   -- it.
-  local lease = read(key)
-  if not lease or lease.token ~= token then return SUPERSEDED end
+  local state = held(key, token)
+  if not state then return SUPERSEDED end
 
   local verdict = store(key, body, ttl)
-  if lease.state == 'R' then redis.call('PUBLISH', bus, wakeUp) end
+  if state == 'R' then redis.call('PUBLISH', bus, wakeUp) end
   return verdict
 end)

@@ -33,6 +33,15 @@ local function read(key)
   return {state = state, token = value:sub(5, 28), stamp = value:sub(29, 44), deadline = value:sub(45, 60)}, value:sub(61)
 end
 
+-- Returns the state of the key's lease if that has this token, and otherwise nil.
+-- It is quicker than read, which makes a table and five strings.
+local function held(key, token)
+  local value = redis.pcall('GET', key)
+  if type(value) ~= 'string' or #value < 60 or value:sub(5, 28) ~= token or value:sub(1, 3) ~= HEAD then return nil end
+  local state = value:sub(4, 4)
+  return state ~= '-' and state or nil
+end
+
 -- Runs SET, and returns Redis's error, if any. A refused SET leaves the old value.
 local function set(key, value, ...)
   return redis.pcall('SET', key, value, ...).err
