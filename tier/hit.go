@@ -11,8 +11,9 @@ import (
 	"github.com/tiercache/tiercache/internal/tracing"
 )
 
-// plainHit is the fast path of Get. It returns L1's entry if that is all there is to the read. It
-// returns nil if anything else is to be done, such as a trace, a refresh or a load.
+// plainHit is the fast path of Get. It returns a value's entry from L1, and counts and audits the hit.
+// It returns nil, and leaves the read to Cache.read, if there is any more to do, such as a trace, a
+// refresh or a load. The benchmark's row speed/l1-hit-integers shows what it gains.
 func (c *Cache[K, V]) plainHit(ctx context.Context, key K) *entry.Entry[V] {
 	var name string
 	var digits keyname.Digits
@@ -33,7 +34,8 @@ func (c *Cache[K, V]) plainHit(ctx context.Context, key K) *entry.Entry[V] {
 
 	e, read := &item.Value, c.newRead(clock.Now())
 	c.applyStrict(&read)
-	if e.Check(&item.Liveness, &read) != entry.Usable || read.FreshAsOfNow() || !e.Found || read.Now >= min(e.FreshUntil, e.RefreshAt.Load()) {
+	usable := e.Check(&item.Liveness, &read) == entry.Usable && !read.FreshAsOfNow()
+	if ageing := read.Now >= min(e.FreshUntil, e.RefreshAt.Load()); !usable || ageing || !e.Found {
 		return nil
 	}
 	c.l1.CountHit(item)

@@ -101,10 +101,10 @@ type Options[K comparable, V any] struct {
 	// leaves out is not found. Either loader stands in for the other if that is nil.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
 
-	// BatchWindow has concurrent misses of single keys share one call to LoadMany, as the
-	// resolvers of a GraphQL server need. A key that L2 lacks waits this long for others, or
-	// until there are 1,000. The call has the first caller's context values, and if it fails,
-	// all of its keys do. Load is then not used. It may be up to 1 s. Zero means off.
+	// BatchWindow is how long a Get or Lookup that has missed L2 waits for other misses, so
+	// that up to 1,000 share one call to LoadMany, as the resolvers of a GraphQL server need.
+	// The call has the first caller's context values, and if it fails, all of its keys do.
+	// It requires LoadMany, and Load is ignored. It may be up to 1 s. Zero means off.
 	BatchWindow time.Duration
 
 	// NotFound is the origin's own error for a missing row, such as

@@ -31,7 +31,7 @@ type conn struct {
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // the same client if it is a Cluster's, or else nil
 
-	pipelines sync.Pool // of client's, which take four allocations to make
+	pipelines sync.Pool // reuses redis.Pipeliners, since making one takes four allocations
 }
 
 func (c *conn) Cluster() bool { return c.cluster != nil }

@@ -17,8 +17,8 @@ import (
 	"github.com/tiercache/tiercache/internal/wire"
 )
 
-// A batch runs the flights that one caller leads. They share each round trip, and one
-// call to LoadMany. It ends every one of them, whatever becomes of the caller.
+// A batch runs the flights that one caller leads, or that one window collects. They share each round
+// trip, and one call to LoadMany. It ends every one of them, whatever becomes of the caller.
 type batch[K comparable, V any] struct {
 	f      *Fetcher[K, V]
 	loader origin.Loader[K, V]

@@ -107,7 +107,8 @@ func (f *Fetcher[K, V]) joinFlights(ctx context.Context, misses []Miss[K, V], lo
 				b = &batch[K, V]{f: f, loader: loader}
 				led, room = b.roomFor(len(misses) - i)
 			}
-			if led = append(led, room[len(led)].init(m.Key, m.Read, m.flight)); sampled {
+			led = append(led, room[len(led)].init(m.Key, m.Read, m.flight))
+			if sampled {
 				m.flight.Span.Store(new(trace.SpanContextFromContext(ctx)))
 			}
 		case nested:

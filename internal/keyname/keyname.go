@@ -65,20 +65,25 @@ func IsInteger[K comparable]() bool {
 	return zero.CanInt() || zero.CanUint()
 }
 
-// ViewInteger writes the name of a key that is an integer to d, and returns that without copying it.
+// ViewInteger writes the name of a key that is an integer to d, and returns a string that
+// shares d's memory. So d must not be used again while that string is.
 func ViewInteger[K comparable](d *Digits, key K) string {
 	var n uint64
 	negative := false
-	if v := reflect.ValueOf(key); !v.CanInt() {
+	switch v := reflect.ValueOf(key); {
+	case !v.CanInt():
 		n = v.Uint()
-	} else if n, negative = uint64(v.Int()), v.Int() < 0; negative {
-		n = -n
+	case v.Int() < 0:
+		n, negative = -uint64(v.Int()), true
+	default:
+		n = uint64(v.Int())
 	}
 	i := len(d) - 1
 	for ; n >= 10; i, n = i-1, n/10 {
 		d[i] = '0' + byte(n%10)
 	}
-	if d[i] = '0' + byte(n); negative {
+	d[i] = '0' + byte(n)
+	if negative {
 		i--
 		d[i] = '-'
 	}

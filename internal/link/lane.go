@@ -30,14 +30,14 @@ const (
 	// answers.
 	minEagerCalls = 24
 	// Once maxEager pipelines are in flight, minEagerCalls no longer applies: calls wait
-	// for a reply, or for the watchdog's next run.
+	// for a reply, for the watchdog's next run, or for a paced send.
 	maxEager = 4
 	// When pipelines average at least minBusyPipeline calls, more calls are likely to
 	// come soon, so it pays to wait for them before sending.
 	minBusyPipeline = 3
-	// A primary whose quickest round trip takes minDistance is across a network. Waiting for
+	// A primary whose quickest round trip takes this long is across a network. Waiting for
 	// a reply then costs a call far more than sharing a pipeline saves.
-	minDistance = 300 * time.Microsecond
+	minRemoteRoundTrip = 300 * time.Microsecond
 )
 
 // A batch is a set of one flow's calls that share a pipeline, and so end together.
@@ -155,14 +155,22 @@ func (ln *lane) worthSending(now clock.Time) bool {
 		return true
 	case ln.bytesInFlight >= maxPipelineBytes/2:
 		return true // much data is in flight, so no reply will come soon
-	case ln.quickest >= minDistance && n < ln.limit-1 && now.Sub(ln.inFlight[n-1].sentAt) >= ln.quickest/time.Duration(ln.limit):
-		return true // the pipelines are spread evenly over a round trip
+	case ln.pacedSendIsDue(now):
+		return true
 	default:
 		return n < maxEager && ln.waiting >= minEagerCalls
 	}
 }
 
-// noteRoundTrip learns from the time that a pipeline took.
+// pacedSendIsDue spreads the pipelines to a distant primary evenly over a round trip. It leaves the
+// last place in the lane free. At least one pipeline must be in flight.
+func (ln *lane) pacedSendIsDue(now clock.Time) bool {
+	n, spacing := len(ln.inFlight), ln.quickest/time.Duration(ln.limit)
+	return ln.quickest >= minRemoteRoundTrip && n < ln.limit-1 && now.Sub(ln.inFlight[n-1].sentAt) >= spacing
+}
+
+// noteRoundTrip learns from the time that a pipeline took. quickest can double in about 3,000 round
+// trips, so it follows a primary that has moved, but not a burst of load.
 func (ln *lane) noteRoundTrip(took time.Duration) {
 	ln.roundTrip = max(took, (7*ln.roundTrip+took)/8)
 	ln.quickest = min(took, cmp.Or(ln.quickest+ln.quickest/4096, took))

@@ -2,7 +2,7 @@ return each(function(key, token, body, ttl, bus, wakeUp)
   -- Rule 1 in docs/consistency.md: store only if the key still holds the lease.
   -- If the lease is gone, a write that this load did not see may have removed
   -- it.
-  local state = held(key, token)
+  local state = leaseState(key, token)
   if not state then return SUPERSEDED end
 
   local verdict = store(key, body, ttl)

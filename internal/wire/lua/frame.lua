@@ -35,7 +35,7 @@ end
 
 -- Returns the state of the key's lease if that has this token, and otherwise nil.
 -- It is quicker than read, which makes a table and five strings.
-local function held(key, token)
+local function leaseState(key, token)
   local value = redis.pcall('GET', key)
   if type(value) ~= 'string' or #value < 60 or value:sub(5, 28) ~= token or value:sub(1, 3) ~= HEAD then return nil end
   local state = value:sub(4, 4)
