@@ -194,7 +194,7 @@ func (c *Cache[K, V]) fetchConfig() fetch.Config[K, V] {
 		Tracker: c.tracker, HotKeys: c.hotKeys, Tracer: n.tracer,
 		Tasks: c.tasks, OnUncached: c.reportUncached, ErrNotCached: c.errNotFound,
 		NotFound: opts.NotFound, RefreshAhead: opts.RefreshAhead,
-		StaleIfError: opts.StaleIfError, SoftTimeout: opts.SoftTimeout, Revalidates: c.owner != nil,
+		StaleIfError: opts.StaleIfError, SoftTimeout: opts.SoftTimeout, Revalidates: c.owner != nil, HasWindow: opts.BatchWindow > 0,
 	}
 }
 

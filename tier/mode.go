@@ -104,6 +104,7 @@ func (c *Cache[K, V]) readOff(ctx context.Context, keys []K, loader origin.Loade
 // Where that has had this caller load a key, the loader's value is the answer. It then loads the
 // other keys, so each key is loaded once, and compares those that were hits.
 func (c *Cache[K, V]) readShadow(ctx context.Context, keys []K, loader origin.Loader[K, V], d depth, collect collector[K, V]) {
+	loader.Window = 0 // as in a cache that is off, one caller's key must not fail another's
 	var toLoad []fetch.Miss[K, V]
 	var cached []fetch.Answer[V] // for each of toLoad
 	loadAgain := func(key K, a fetch.Answer[V]) {

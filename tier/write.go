@@ -69,6 +69,7 @@ func (c *Cache[K, V]) replace(ctx context.Context, key K, name string, write fun
 		need = max(need, outer.Need) // the value also goes to the loader that called Update
 	}
 	call := mark.BeginLoad(need)
+	call.Writes = true
 	defer call.End()
 	value, err := write(call.AddTo(ctx))
 	if outer != nil {

@@ -24,8 +24,10 @@ type batch[K comparable, V any] struct {
 	loader origin.Loader[K, V]
 	// refresh is set if nobody waits for the batch, which replaces ageing entries.
 	refresh bool
-	wait    leaseWait
-	reply   l2Reply
+	// gathered is set if the batch has other callers' keys, from a window.
+	gathered bool
+	wait     leaseWait
+	reply    l2Reply
 	// afterLoad, if set, is given the result of the call to the origin.
 	afterLoad func(error)
 

@@ -60,6 +60,8 @@ type Config[K comparable, V any] struct {
 	Origin  *origin.Origin
 	// L1Only is set if L2 keeps nothing, so that a value which L1 refuses is cached nowhere.
 	L1Only bool
+	// HasWindow is set if one of the cache's loaders has a Window.
+	HasWindow bool
 	// Revalidates is set if a loader may renew the expired entry, in place of making a new value.
 	// That entry then stays readable during the load, and a new one may have no lifetime at all.
 	Revalidates bool

@@ -136,13 +136,13 @@ func (b *batch[K, V]) applyGrant(ctx context.Context, k *keyRead[K, V], grant l2
 	}
 }
 
-// canWait is false for a refresh. It is also false if a loader is waiting for this key
+// canWait is false for a refresh, and for a read that avoids windows. It is also false if a loader is waiting for this key
 // while other loads queue for that loader's permit: the node that holds the lease may
 // be waiting for one of those loads.
 func (b *batch[K, V]) canWait(ctx context.Context, k *keyRead[K, V]) bool {
 	_, nested := origin.Enclosing(ctx).Permit(b.f.Origin)
 	holdsUpLoader := nested || k.flight.Waiters.HasWaitingLoader()
-	return !b.refresh && (!holdsUpLoader || b.f.Origin.Limiter.Waiting() == 0)
+	return !b.refresh && !b.f.avoidsWindows(origin.Enclosing(ctx)) && (!holdsUpLoader || b.f.Origin.Limiter.Waiting() == 0)
 }
 
 // giveUpLease has a read load the key for its own node. A refresh just ends.

@@ -35,7 +35,7 @@ func (b *batch[K, V]) load(ctx context.Context, keys []*keyRead[K, V]) loaded[K,
 		return loaded[K, V]{}
 	}
 	f := b.f
-	request := origin.Request{RedisKeys: make([]string, len(keys)), Waiters: make([]*origin.Waiters, len(keys)), Background: b.refresh}
+	request := origin.Request{RedisKeys: make([]string, len(keys)), Waiters: make([]*origin.Waiters, len(keys)), Background: b.refresh, Unrelated: b.gathered}
 	loaderKeys := make([]K, len(keys))
 	for i, k := range keys {
 		loaderKeys[i], request.RedisKeys[i], request.Waiters[i] = k.key.Value, k.key.Redis, &k.flight.Waiters

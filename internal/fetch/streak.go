@@ -14,9 +14,10 @@ type missStreak struct {
 
 // skipReadInStreak is a fast path. In a streak, a read starts by asking for the lease,
 // which saves one round trip of three. That is as safe as reading first: if the key
-// does have a value, the script returns that instead of a lease.
+// does have a value, the script returns that instead of a lease. A read with a batch window does
+// not skip, since it would then wait out the window for a value that L2 has.
 func (b *batch[K, V]) skipReadInStreak(k *keyRead[K, V]) {
-	if k.stage == toRead && b.f.streak.lasts() && b.loader.Exists() && !b.wantsFallback() {
+	if k.stage == toRead && b.f.streak.lasts() && b.loader.Exists() && b.loader.Window == 0 && !b.wantsFallback() {
 		k.stage = needsLease
 	}
 }

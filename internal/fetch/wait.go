@@ -97,7 +97,7 @@ func (f *Fetcher[K, V]) joinFlights(ctx context.Context, misses []Miss[K, V], lo
 		case loader.Exists() && enclosing.Contains(f.Origin, m.Key.Redis):
 			m.fail(errs.ForKey(f.Cache, m.Key.Name, origin.ErrCycle))
 		default:
-			f.join(m, loader)
+			f.join(m, loader, enclosing)
 		}
 
 		switch {
@@ -123,7 +123,7 @@ func (f *Fetcher[K, V]) joinFlights(ctx context.Context, misses []Miss[K, V], lo
 }
 
 // join gives the miss a flight, unless it finds the entry in L1 after all.
-func (f *Fetcher[K, V]) join(m *Miss[K, V], loader origin.Loader[K, V]) {
+func (f *Fetcher[K, V]) join(m *Miss[K, V], loader origin.Loader[K, V], enclosing origin.Loads) {
 	if len(m.Key.Name) > limit.KeyBytes {
 		// No invalidation can name such a key, so its callers may not share a load.
 		f.OnUncached(errs.KeyTooLong(m.Key.Name))
@@ -134,6 +134,8 @@ func (f *Fetcher[K, V]) join(m *Miss[K, V], loader origin.Loader[K, V]) {
 	switch {
 	case !loader.Exists():
 		kind = flight.Peek
+	case f.avoidsWindows(enclosing):
+		kind = flight.NestedLoad
 	case m.Read.Fresh && m.retrying:
 		kind = flight.FreshLoad // a second flight led by an ordinary read could be too old as well
 	}

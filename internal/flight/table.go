@@ -32,6 +32,8 @@ const (
 	Refresh             // a Load in the background, which has no callers
 	// FreshLoad is a Load that only fresh reads share. Its loader's reads are always fresh.
 	FreshLoad
+	// NestedLoad is a Load that only loaders' reads share. It is never part of a batch window.
+	NestedLoad
 	// Write reads nothing. It is begun by Table.BeginWrite, and not by Join.
 	Write
 	kinds

@@ -39,6 +39,8 @@ const (
 type Load struct {
 	Began clock.Time
 	Need  Need
+	// Writes is set for Update's callback, whose context may hold an open transaction.
+	Writes bool
 	// FeedStaleness is the MaxStaleness of the value's cache, if that relies on a change feed.
 	FeedStaleness time.Duration
 	// GaveUpOn has, as its keys, each node on which a read has waited for Redis in vain.

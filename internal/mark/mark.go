@@ -24,6 +24,9 @@ type Marks struct {
 	Transaction *transaction.Transaction
 }
 
+// InUpdate reports whether the context is that of Update's callback.
+func (m Marks) InUpdate() bool { return m.Load != nil && m.Load.Writes }
+
 type key struct{}
 
 // inUse counts the loads and transactions that are under way. There is no way to tell when a

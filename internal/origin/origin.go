@@ -58,6 +58,9 @@ type Request struct {
 	Background bool
 	// Unshared is set if the result is for this caller alone, so the call is to end with its context.
 	Unshared bool
+	// Unrelated is set if the keys share the call by chance. The loader may then read one of them
+	// for another, which is no cycle.
+	Unrelated bool
 }
 
 // Call waits for a permit from the limiter, and then runs load. That gets ctx's
@@ -89,6 +92,9 @@ func (o *Origin) Call(ctx context.Context, request Request, load func(context.Co
 	}
 
 	running := &runningLoad{origin: o, redisKeys: request.RedisKeys, permit: permit}
+	if request.Unrelated {
+		running.redisKeys = nil
+	}
 	defer running.ended.Store(true)
 	o.loads.Add(1)
 	loadCtx, timer := o.Timers.Origin(withLoad(ctx, running), len(request.RedisKeys))
