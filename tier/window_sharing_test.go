@@ -95,7 +95,7 @@ func TestTwoCachesWindowsDoNotWaitForEachOther(t *testing.T) {
 
 func TestAnL2HitDoesNotWaitForAWindow(t *testing.T) {
 	withAndWithoutWindow(t, 500*time.Millisecond, func(t *testing.T, n *tier.Node, w time.Duration) {
-		c := openRows(t, n, "c", w, func(ctx context.Context, k int) (int, error) {
+		c := openRows(t, n, "c", w, func(_ context.Context, k int) (int, error) {
 			if k == 999 {
 				time.Sleep(2 * time.Second)
 			}
@@ -149,7 +149,7 @@ func TestUpdatesCallbackLoadsNobodyElsesKey(t *testing.T) {
 
 func TestShadowModeOpensNoWindow(t *testing.T) {
 	withAndWithoutWindow(t, 2*time.Millisecond, func(t *testing.T, n *tier.Node, w time.Duration) {
-		c := openRows(t, n, "c", w, func(ctx context.Context, k int) (int, error) {
+		c := openRows(t, n, "c", w, func(_ context.Context, k int) (int, error) {
 			if k == 1 {
 				return 0, errors.New("bad row")
 			}

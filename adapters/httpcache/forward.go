@@ -70,7 +70,7 @@ func (run *handlerRun) runAndRespond(ctx context.Context, validators http.Header
 	run.callHandler(ctx, validators)
 	switch buf := run.buf; {
 	case run.standIn.found():
-		run.resetHeader(run.exchange.outer)
+		run.resetHeader(run.before)
 		run.serveStored(run.standIn, run.why.answered(buf.status).stale(run.standIn))
 
 	case buf.handling == discard && !run.expired.isConfirmedBy(run.exchange.header):
