@@ -21,7 +21,7 @@ const maxFlights = 1024
 // Cache holds HTTP responses. It is safe for concurrent use. It is closed when its
 // node is, and from then on neither stores nor invalidates responses.
 type Cache struct {
-	opts      Options
+	opts      *Options
 	responses *tier.Cache[string, response]
 	entries   hook.Cache[string, response] // the same cache, for reading
 	bypass    *bypassList
@@ -34,7 +34,7 @@ func New(node *tier.Node, name string, opts Options) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{opts: opts, bypass: newBypassList()}
+	c := &Cache{opts: &opts, bypass: newBypassList()}
 	if !opts.NoLegacyNodes {
 		c.spellings = newSpellingLog()
 	}

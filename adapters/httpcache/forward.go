@@ -159,7 +159,7 @@ func (run *handlerRun) recoverAbort() {
 func (run *handlerRun) onStatus(status int, conditional bool) handling {
 	run.exchange.status, run.exchange.header = status, canonical(run.w.Header())
 	run.replaced = setAgain(run.before, run.w.Header())
-	terms := storeTermsOf(run.exchange, &run.opts, time.Now())
+	terms := storeTermsOf(run.exchange, run.opts, time.Now())
 	switch {
 	case conditional && status == http.StatusNotModified, isError(status) && run.findStandIn():
 		return discard

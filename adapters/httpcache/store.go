@@ -47,7 +47,7 @@ func (run *handlerRun) deleteIfChanged() {
 // newResponse returns the response to store, or the zero response if it may not be stored.
 func (run *handlerRun) newResponse(x exchange, body []byte, replaced []string) response {
 	now := time.Now()
-	t := storeTermsOf(x, &run.opts, now)
+	t := storeTermsOf(x, run.opts, now)
 	length := x.header.Get("Content-Length")
 	cutShort := length != "" && length != strconv.Itoa(len(body))
 	if !t.storable() || cutShort || changedUnderAnotherName(run.before, x.header) {
