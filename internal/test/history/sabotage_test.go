@@ -27,7 +27,7 @@ func TestCheckerCatches(t *testing.T) {
 		tamper tampering
 		clause history.Clause
 	}{
-		{"a fill without its lease", rewrite("if not lease or lease.token ~= token then return SUPERSEDED end", "lease = lease or {}"), 2},
+		{"a fill without its lease", rewrite("if not state then return SUPERSEDED end", ""), 2},
 		{"a delete that does not publish", rewrite("return redis.call('PUBLISH', bus, invalidation)", "return 0"), 2},
 		{"a delete that only publishes", rewrite("redis.call('DEL', KEYS[1])\nreturn redis.call('PUBLISH'", "return redis.call('PUBLISH'"), 1},
 		{"an Update that loses and does not delete", rewrite("else\nredis.call('DEL', key)\nend\nredis.call('PUBLISH'", "end\nredis.call('PUBLISH'"), 1},
