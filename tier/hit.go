@@ -35,7 +35,7 @@ func (c *Cache[K, V]) plainHit(ctx context.Context, key K) *entry.Entry[V] {
 	e, read := &item.Value, c.newRead(clock.Now())
 	c.applyStrict(&read)
 	usable := e.Check(&item.Liveness, &read) == entry.Usable && !read.FreshAsOfNow()
-	if ageing := read.Now >= min(e.FreshUntil, e.RefreshAt.Load()); !usable || ageing || !e.Found {
+	if !usable || e.IsAgeing(read.Now) || !e.Found {
 		return nil
 	}
 	c.l1.CountHit(item)

@@ -203,7 +203,7 @@ func (c *Cache[K, V]) readL1(ctx context.Context, key K, loader origin.Loader[K,
 	if item := c.l1.Get(name); item != nil && item.Value.Check(&item.Liveness, read) == entry.Usable {
 		a.Entry = &item.Value
 		c.counters.l1Hits.Inc()
-		if ageing := a.At >= min(a.Entry.FreshUntil, a.Entry.RefreshAt.Load()); ageing && c.countStaleAndClaimRefresh(name, a, loader) {
+		if a.Entry.IsAgeing(a.At) && c.countStaleAndClaimRefresh(name, a, loader) {
 			return a, toRefresh, c.prefix + name, nil
 		}
 		return a, done, "", nil

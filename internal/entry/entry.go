@@ -31,6 +31,9 @@ type Entry[V any] struct {
 	Value V
 }
 
+// IsAgeing reports whether a hit at this time must look whether the entry is stale, or due for a refresh.
+func (e *Entry[V]) IsAgeing(now clock.Time) bool { return now >= min(e.FreshUntil, e.RefreshAt.Load()) }
+
 // Meta is the part of an entry that decides whether it may be served.
 type Meta struct {
 	Validity validity.Validity
