@@ -35,12 +35,7 @@ func (l *spellingLog) noteDelete(key string) {
 	if path := strings.IndexByte(key, '/'); path < 0 || normal.Key(key[path:]) == key[path:] {
 		return
 	}
-	slot := l.slot(key)
-	for now := clock.Now(); ; {
-		if last := slot.Load(); last >= now || slot.CompareAndSwap(last, now) {
-			return
-		}
-	}
+	l.slot(key).Advance(clock.Now())
 }
 
 // hasLegacyKey reports whether a node of the first release may use another key for this request.

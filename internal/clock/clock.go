@@ -56,6 +56,13 @@ func (a *Atomic) Load() Time { return LongAgo + Time(a.sinceLongAgo.Load()) }
 // Store sets the time.
 func (a *Atomic) Store(t Time) { a.sinceLongAgo.Store(int64(t - LongAgo)) }
 
+// Advance sets the time to t, unless it is already later.
+func (a *Atomic) Advance(t Time) {
+	for old := a.Load(); old < t && !a.CompareAndSwap(old, t); {
+		old = a.Load()
+	}
+}
+
 // CompareAndSwap sets the time to t if it is still old.
 func (a *Atomic) CompareAndSwap(old, t Time) bool {
 	return a.sinceLongAgo.CompareAndSwap(int64(old-LongAgo), int64(t-LongAgo))

@@ -30,7 +30,7 @@ type Periodic struct {
 	// When the latest step began, and when the latest one that has ended began.
 	latest, latestEnded clock.Atomic
 	progress            Broadcast
-	hurriedSince        clock.Atomic // the argument of the last Hurry that asked for a step
+	hurriedSince        clock.Atomic // the latest time that was given to Hurry
 }
 
 // NewPeriodic returns a task that does nothing until Start. subject names what the
@@ -47,7 +47,7 @@ func (p *Periodic) Trigger() { p.triggered.Notify() }
 // the next. It never blocks.
 func (p *Periodic) Hurry(since clock.Time) {
 	if p.latest.Load() <= since {
-		p.hurriedSince.Store(since)
+		p.hurriedSince.Advance(since)
 		p.hurried.Notify()
 	}
 }
@@ -85,20 +85,7 @@ func (p *Periodic) Repeat(ctx context.Context, err error) {
 			failing = !failing
 			p.log(err)
 		}
-		interval := p.interval
-		if failing {
-			interval = min(interval, retryInterval)
-		}
-		select {
-		case <-time.After(interval - time.Since(began)):
-		case <-p.triggered:
-			time.Sleep(minInterval - time.Since(began))
-		case <-p.hurried:
-			if failing {
-				time.Sleep(minInterval - time.Since(began))
-			}
-		case <-ctx.Done():
-		}
+		p.pause(ctx, began, failing)
 		if ctx.Err() == nil {
 			began = time.Now()
 			err = p.takeStep(ctx)
@@ -108,11 +95,32 @@ func (p *Periodic) Repeat(ctx context.Context, err error) {
 	p.progress.Notify()
 }
 
-func (p *Periodic) takeStep(ctx context.Context) error {
-	select {
-	case <-p.hurried: // this step serves that request too
-	default:
+// pause returns when the next step is due, or when ctx ends. began is when the last step began.
+func (p *Periodic) pause(ctx context.Context, began time.Time, failing bool) {
+	interval := p.interval
+	if failing {
+		interval = min(interval, retryInterval)
 	}
+	due := time.After(interval - time.Since(began))
+	for {
+		select {
+		case <-due:
+		case <-p.triggered:
+			time.Sleep(minInterval - time.Since(began))
+		case <-p.hurried:
+			if p.latest.Load() > p.hurriedSince.Load() {
+				continue // the last step began after this request, and so has served it
+			}
+			if failing {
+				time.Sleep(minInterval - time.Since(began))
+			}
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+func (p *Periodic) takeStep(ctx context.Context) error {
 	// A step that began at the very instant of the request would not count. That happens
 	// with a coarse clock, and under testing/synctest, where it would then happen for ever.
 	if clock.Now() <= p.hurriedSince.Load() {

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/internal/task"
 )
 
@@ -79,6 +80,47 @@ func TestPeriodic(t *testing.T) {
 					if got, want := strings.Count(log.String(), line), min(test.failures, 1); got != want {
 						t.Errorf("%q was logged %d times, want %d", line, got, want)
 					}
+				}
+			})
+		})
+	}
+}
+
+func TestHurryTakesAStepOnlyIfNoneHasBegunSince(t *testing.T) {
+	for name, test := range map[string]struct {
+		// then runs after a first Hurry(since), whose step is about to begin and takes 1 ms.
+		then func(p *task.Periodic, since clock.Time)
+		want int
+	}{
+		"asked again as the step begins": {want: 1, then: func(p *task.Periodic, since clock.Time) {
+			p.Hurry(since)
+		}},
+		"asked again during the step": {want: 1, then: func(p *task.Periodic, since clock.Time) {
+			time.Sleep(ms / 2)
+			p.Hurry(since)
+		}},
+		"an older request does not cancel a newer one": {want: 2, then: func(p *task.Periodic, since clock.Time) {
+			time.Sleep(ms / 2)
+			p.Hurry(clock.Now())
+			p.Hurry(since)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g, steps := task.NewGroup(), 0
+				p := task.NewPeriodic("Redis", time.Hour, slog.New(slog.DiscardHandler), func(context.Context) error {
+					steps++
+					time.Sleep(ms)
+					return nil
+				})
+				g.Go(func() { p.Repeat(g.Context(), nil) })
+				since := clock.Now()
+				p.Hurry(since)
+				synctest.Wait() // the task has taken the request, and waits for the clock to pass since
+				test.then(p, since)
+				time.Sleep(time.Second)
+				if g.Close(); steps != test.want {
+					t.Errorf("the task took %d steps, want %d", steps, test.want)
 				}
 			})
 		})
