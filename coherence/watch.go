@@ -101,14 +101,14 @@ func watch(ctx context.Context, conn driver.Conn, opts WatchOptions, yield func(
 	defer context.AfterFunc(ctx, monitor.Stop)()
 
 	// A watch needs fewer commands than a node, so it does not use access.Check.
-	if refusal := access.Permanent(link.DoWithin(ctx, opts.RedisTimeout, conn.Check)); refusal != nil {
+	if refusal := access.Permanent(conn, link.DoWithin(ctx, opts.RedisTimeout, conn.Check)); refusal != nil {
 		return refusal
 	}
 	err = monitor.Connect()
-	for n := 1; n < layoutAttempts && conn.Cluster() && err != nil && access.Permanent(err) == nil; n++ {
+	for n := 1; n < layoutAttempts && conn.Cluster() && err != nil && access.Permanent(conn, err) == nil; n++ {
 		err = monitor.Connect()
 	}
-	if refusal := access.Permanent(err); refusal != nil {
+	if refusal := access.Permanent(conn, err); refusal != nil {
 		return refusal
 	}
 	events.start(monitor)

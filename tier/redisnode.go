@@ -176,7 +176,7 @@ func (n *redisNode) connect(conn driver.Conn) error {
 	if syncErr == nil {
 		syncErr = n.tagSyncer.Begin(ctx)
 	}
-	if refusal := access.Permanent(syncErr); refusal != nil {
+	if refusal := access.Permanent(conn, syncErr); refusal != nil {
 		return refusal
 	}
 

@@ -61,9 +61,9 @@ var cures = []struct {
 	{[]string{"cluster support disabled"}, "the server is not part of a Cluster; use a standalone or Sentinel client"},
 }
 
-// Permanent returns err, with advice on what to change, if retrying will not make it go
-// away. Otherwise it returns nil.
-func Permanent(err error) error {
+// Permanent takes an error from conn. It returns that error, with advice on what to change, if
+// retrying will not make it go away. Otherwise it returns nil.
+func Permanent(conn driver.Conn, err error) error {
 	if errors.Is(err, driver.ErrUnsuitable) || errors.Is(err, errNoPubSub) {
 		return err
 	}
@@ -77,6 +77,10 @@ func Permanent(err error) error {
 	// code can be anywhere in the text.
 	mentions := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
 	if !link.Answered(err) || slices.ContainsFunc(temporary, mentions) {
+		return nil
+	}
+	// A Cluster client returns a redirection that it could not follow, as while a shard is down.
+	if conn.Cluster() && (link.HasCode(err, "MOVED") || link.HasCode(err, "ASK")) {
 		return nil
 	}
 	for _, c := range cures {

@@ -231,7 +231,7 @@ func startAll(primaries []*primary) error {
 	for i, p := range primaries {
 		first.Go(func() {
 			err := p.heartbeat(p.ctx)
-			if p.start(err); access.Permanent(err) != nil {
+			if p.start(err); access.Permanent(p.config.Conn, err) != nil {
 				refusals[i] = err
 			}
 		})

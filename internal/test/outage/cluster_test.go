@@ -2,9 +2,13 @@ package outage
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tiercache/tiercache/adapters/goredisconn"
 	"github.com/tiercache/tiercache/internal/test/redistest"
 	"github.com/tiercache/tiercache/internal/test/testmode"
 	"github.com/tiercache/tiercache/tier"
@@ -118,6 +122,40 @@ func TestDeadShardCostsOnlyItsOwnKeys(t *testing.T) {
 			})
 		})
 	}
+}
+
+// On Redis 8.8, go-redis sends a failed shard's commands to any server. If its dials to that shard fail
+// before the node's timeout, it returns the other server's MOVED.
+func TestStartWhileAShardIsMarkedAsFailed(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	cluster, o := redistest.StartCluster(t, 3, 0), newOrigin()
+	dead := otherPrimary(cluster, tagSet)
+	lost, spared := keysByShard(cluster, dead)
+	live := slices.DeleteFunc(cluster.Primaries(), func(s *redistest.Server) bool { return s == dead })
+	dead.Kill()
+	for _, s := range live {
+		redistest.Eventually(t, waitTimeout, "the Cluster marks the primary as failed", func() bool {
+			return strings.Contains(s.Do("CLUSTER", "NODES").String(), "master,fail ")
+		})
+	}
+
+	start := func() *node {
+		client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{live[0].Addr()}, DialerRetries: 1})
+		t.Cleanup(func() { _ = client.Close() })
+		return o.start(t, goredisconn.New(client), timing{heartbeat: quick.heartbeat, redisTimeout: time.Second, maxStaleness: 3 * time.Second})
+	}
+	a, b := start(), start()
+	awaitSharing(a, b, spared[0])
+	b.warm(lost...)
+	a.changeDeferred(lost[0])
+	b.wantCurrentInTime(time.Now(), lost...)
+
+	dead.Restart()
+	a.flush()
+	b.awaitConnected()
+	b.wantCurrent(lost...)
+	awaitSharing(a, b, lost[0])
 }
 
 func TestDeadShardWithTheTagSet(t *testing.T) {
