@@ -27,11 +27,11 @@ import (
 // answered. Its connections last until the process exits.
 type deployment struct {
 	*cli.Target
-	conn      driver.Conn
-	prefix    wire.Prefix
-	timeout   time.Duration
-	id        wire.NodeID // identifies this run of the command
-	primaries []*primary  // those that answered come first
+	conn     driver.Conn
+	prefix   wire.Prefix
+	timeout  time.Duration
+	id       wire.NodeID // identifies this run of the command
+	topology             // the primaries that answered come first
 }
 
 // A primary is one of a Cluster's primaries, or the only one outside a Cluster.
@@ -58,7 +58,7 @@ func (o *options) connect(cmd *cobra.Command) (*deployment, error) {
 		Target: t, conn: goredisconn.New(client),
 		prefix: wire.Prefix(o.Prefix), timeout: o.Timeout, id: wire.NodeID(rand.Uint64()),
 	}
-	d.primaries, err = within(cmd.Context(), d, func(ctx context.Context) ([]*primary, error) { return d.discover(ctx, client) })
+	d.topology, err = within(cmd.Context(), d, func(ctx context.Context) (topology, error) { return d.discover(ctx, client) })
 	if err != nil {
 		return nil, d.Failure(err)
 	}
@@ -94,54 +94,11 @@ func unreachableLast(p *primary) int {
 	return 0
 }
 
-// maxProbes is enough keys to fall in every slot.
-const maxProbes = 1 << 18
-
-func (d *deployment) discover(ctx context.Context, client redis.UniversalClient) ([]*primary, error) {
-	cluster, ok := client.(*redis.ClusterClient)
-	if !ok {
-		return []*primary{{name: d.Name, client: client.(*redis.Client), key: d.prefix.Probe(0), holdsFeeds: true}}, nil
+func (d *deployment) discover(ctx context.Context, client redis.UniversalClient) (topology, error) {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		return discoverCluster(ctx, cluster, d.prefix)
 	}
-	declared, err := declaredPrimaries(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	feedsOwner, _ := cluster.MasterForKey(ctx, string(d.prefix.Feeds())) // nil if its slot has no live primary
-	var found []*primary
-	for n := uint32(0); n < maxProbes && len(found) < len(declared); n++ {
-		key := d.prefix.Probe(n)
-		owner, err := cluster.MasterForKey(ctx, key)
-		var failure error
-		if err != nil {
-			// The client routes nothing to a primary that the Cluster has marked as failed, and names it only in the error.
-			i := slices.IndexFunc(declared, func(c *redis.Client) bool { return cli.Mentions(err, c.String()) })
-			if i < 0 || !errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
-				return nil, err
-			}
-			owner, failure = declared[i], errMarkedFailed
-		}
-		if !slices.ContainsFunc(found, func(p *primary) bool { return p.client == owner }) {
-			found = append(found, &primary{name: owner.Options().Addr, client: owner, key: key, holdsFeeds: owner == feedsOwner, err: failure})
-		}
-	}
-	if len(found) == 0 {
-		return nil, errors.New("the Cluster has no primary with slots")
-	}
-	return found, nil
-}
-
-var errMarkedFailed = errors.New("the Cluster has marked it as failed")
-
-// declaredPrimaries includes those that have failed, or have no slots.
-func declaredPrimaries(ctx context.Context, cluster *redis.ClusterClient) (clients []*redis.Client, _ error) {
-	var mu sync.Mutex // guards clients
-	err := cluster.ForEachMaster(ctx, func(_ context.Context, c *redis.Client) error {
-		mu.Lock()
-		defer mu.Unlock()
-		clients = append(clients, c)
-		return nil
-	})
-	return clients, err
+	return topology{primaries: []*primary{{name: d.Name, client: client.(*redis.Client), key: d.prefix.Probe(0), holdsFeeds: true}}}, nil
 }
 
 // sayHello sends HELLO, which unlike PING is open to every ACL user.

@@ -135,6 +135,27 @@ func TestCluster(t *testing.T) {
 	worksOnTheRest()
 }
 
+// The client routes a slot that has no primary to any server, which must not get the blame.
+func TestClusterWithAnUnassignedSlot(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a Cluster takes seconds to form")
+	}
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0)
+	firstProbe := wire.Prefix("tc").Probe(0)
+	redistest.Eventually(t, waitTimeout, "no primary has the slot", func() bool {
+		return !slices.ContainsFunc(cluster.Primaries(), func(p *redistest.Server) bool {
+			// This fails once the slot is unassigned. Until its owner has dropped it, gossip brings it back.
+			return p.Do("CLUSTER", "DELSLOTS", wire.Slot(firstProbe)).Err() == nil
+		})
+	})
+	report := on(t, "redis+cluster://"+cluster.Primaries()[0].Addr()).exits(cli.ExitFailure, "doctor")
+	has(t, report, "serious coverage no primary has 1 of the 16384 slots", "3 serious findings")
+	for _, p := range cluster.Primaries() {
+		has(t, report, p.Addr()+" ok version")
+	}
+}
+
 func TestUnixSocket(t *testing.T) {
 	t.Parallel()
 	socket := filepath.Join(t.TempDir(), "s")

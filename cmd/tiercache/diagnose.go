@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/invalidate"
+	"github.com/tiercache/tiercache/internal/wire"
 )
 
 const (
@@ -184,6 +185,10 @@ func (f facts) persistence() finding {
 }
 
 func (f facts) coverage() finding {
+	if f.unassignedSlots > 0 {
+		return serious.says("no primary has %d of the %d slots", f.unassignedSlots, wire.Slots).
+			cure("assign them with redis-cli --cluster fix")
+	}
 	switch f.config["cluster-require-full-coverage"] {
 	case "":
 		return hidden("cluster-require-full-coverage", "+config|get")

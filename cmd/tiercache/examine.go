@@ -24,6 +24,8 @@ type facts struct {
 	hello        map[string]any
 	info, config map[string]string // empty if forbidden
 
+	unassignedSlots int
+
 	denied       []string // the ACL rules that the user lacks
 	writeRefusal string   // for any other reason than the ACL
 	roundTrip    time.Duration
@@ -48,6 +50,8 @@ func (d *deployment) examine(ctx context.Context, p *primary) facts {
 		f.unreachable = d.Cause(p.err)
 		return f
 	}
+
+	f.unassignedSlots = d.unassignedSlots
 
 	pipeline := p.client.Pipeline()
 	info := pipeline.Info(ctx)
