@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tiercache/tiercache/internal/cli"
 	"github.com/tiercache/tiercache/internal/wire"
 )
 
@@ -25,25 +25,25 @@ type topology struct {
 
 // discoverCluster finds the primaries that have slots, and a probe key for each.
 //
-// It takes the slots from CLUSTER SLOTS, and not from the client, which routes a slot to any server
-// if it knows of no owner. On Redis 8.8 that includes the slots of a failed primary, since
-// CLUSTER SHARDS leaves them out.
-func discoverCluster(ctx context.Context, cluster *redis.ClusterClient, prefix wire.Prefix) (topology, error) {
+// It reads CLUSTER SLOTS itself, because the client's routing can mislead. The client sends a slot
+// with no known owner to any server. And it goes by CLUSTER SHARDS, which on Redis 8.8 omits the
+// slots of a failed primary.
+func (d *deployment) discoverCluster(ctx context.Context, cluster *redis.ClusterClient) (topology, error) {
 	declared, err := declaredPrimaries(ctx, cluster)
 	if err != nil {
 		return topology{}, err
 	}
-	slots, err := readSlots(ctx, declared)
+	slots, err := d.readSlots(ctx)
 	if err != nil {
 		return topology{}, err
 	}
 	found := topology{unassignedSlots: slots.unassigned()}
-	feedsOwner, remaining := slots.ownerOf(string(prefix.Feeds())), slots.owners()
+	feedsOwner, remaining := slots.ownerOf(string(d.prefix.Feeds())), slots.owners()
 	for n := uint32(0); n < maxProbes && len(remaining) > 0; n++ {
-		key := prefix.Probe(n)
+		key := d.prefix.Probe(n)
 		if owner := slots.ownerOf(key); remaining[owner] {
 			delete(remaining, owner)
-			p, err := primaryAt(ctx, cluster, declared, owner, key)
+			p, err := primaryAt(ctx, cluster, declared, owner.addr, key)
 			if err != nil {
 				return topology{}, err
 			}
@@ -57,20 +57,23 @@ func discoverCluster(ctx context.Context, cluster *redis.ClusterClient, prefix w
 	return found, nil
 }
 
-// primaryAt returns the primary that holds key, and whose address the Cluster gives as addr.
+// primaryAt returns the primary that holds key, and whose address in CLUSTER SLOTS is addr. If the
+// client knows that it has failed, the primary's err says so.
 func primaryAt(ctx context.Context, cluster *redis.ClusterClient, declared []*redis.Client, addr, key string) (*primary, error) {
-	routed, err := cluster.MasterForKey(ctx, key)
-	i := slices.IndexFunc(declared, func(c *redis.Client) bool {
-		// A Cluster that does not know its own endpoints gives only the port.
-		return c.NodeAddress() == addr || strings.HasPrefix(addr, ":") && strings.HasSuffix(c.NodeAddress(), addr)
-	})
-	switch {
-	case i >= 0 && declared[i] != routed: // the client routes nothing to a failed primary
+	client, err := cluster.MasterForKey(ctx, key)
+	if err != nil {
+		// The client routes nothing to a primary that is marked as failed, and names it only in the error.
+		i := slices.IndexFunc(declared, func(c *redis.Client) bool { return cli.Mentions(err, c.String()) })
+		if i < 0 || !errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
+			return nil, err
+		}
 		return &primary{name: declared[i].Options().Addr, client: declared[i], key: key, err: errMarkedFailed}, nil
-	case err != nil:
-		return nil, err
 	}
-	return &primary{name: routed.Options().Addr, client: routed, key: key}, nil
+	// The client's choice stands only if it knows no server by addr, as when it has rewritten a loopback address.
+	if i := slices.IndexFunc(declared, func(c *redis.Client) bool { return c.NodeAddress() == addr }); i >= 0 {
+		client = declared[i]
+	}
+	return &primary{name: client.Options().Addr, client: client, key: key}, nil
 }
 
 // declaredPrimaries includes those that have failed, or have no slots.
@@ -88,13 +91,25 @@ func declaredPrimaries(ctx context.Context, cluster *redis.ClusterClient) (clien
 // slotRanges is the reply to CLUSTER SLOTS. The first node of each range is its primary.
 type slotRanges []redis.ClusterSlot
 
-// readSlots asks all the servers and takes the first answer, since some may be silent.
-func readSlots(ctx context.Context, servers []*redis.Client) (_ slotRanges, err error) {
-	replies := make(chan *redis.ClusterSlotsCmd, len(servers))
-	for _, server := range servers {
-		go func() { replies <- server.ClusterSlots(ctx) }()
+// A slotOwner is a primary as CLUSTER SLOTS names it. The zero value is the owner of unassigned slots.
+type slotOwner struct{ id, addr string }
+
+func ownerOfRange(r redis.ClusterSlot) slotOwner { return slotOwner{r.Nodes[0].ID, r.Nodes[0].Addr} }
+
+// readSlots asks the servers that the user named, and takes the first answer, since some may be
+// silent. It asks no others: one that is joining the Cluster, or is cut off from it, has a wrong view.
+func (d *deployment) readSlots(ctx context.Context) (_ slotRanges, err error) {
+	replies := make(chan *redis.ClusterSlotsCmd, len(d.Client.Addrs))
+	for _, addr := range d.Client.Addrs {
+		options := d.Client.Simple()
+		options.Addr = addr
+		go func() {
+			server := redis.NewClient(options)
+			defer server.Close() //nolint:errcheck // Nothing is lost.
+			replies <- server.ClusterSlots(ctx)
+		}()
 	}
-	for range servers {
+	for range d.Client.Addrs {
 		reply := <-replies
 		if err = reply.Err(); err == nil {
 			return slices.DeleteFunc(reply.Val(), func(r redis.ClusterSlot) bool { return len(r.Nodes) == 0 }), nil
@@ -103,21 +118,20 @@ func readSlots(ctx context.Context, servers []*redis.Client) (_ slotRanges, err 
 	return nil, err
 }
 
-// ownerOf returns the address of a key's primary, or "" if its slot is unassigned.
-func (ranges slotRanges) ownerOf(key string) string {
+func (ranges slotRanges) ownerOf(key string) slotOwner {
 	slot := wire.Slot(key)
 	for _, r := range ranges {
 		if r.Start <= slot && slot <= r.End {
-			return r.Nodes[0].Addr
+			return ownerOfRange(r)
 		}
 	}
-	return ""
+	return slotOwner{}
 }
 
-func (ranges slotRanges) owners() map[string]bool {
-	owners := map[string]bool{}
+func (ranges slotRanges) owners() map[slotOwner]bool {
+	owners := map[slotOwner]bool{}
 	for _, r := range ranges {
-		owners[r.Nodes[0].Addr] = true
+		owners[ownerOfRange(r)] = true
 	}
 	return owners
 }

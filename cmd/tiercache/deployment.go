@@ -96,7 +96,7 @@ func unreachableLast(p *primary) int {
 
 func (d *deployment) discover(ctx context.Context, client redis.UniversalClient) (topology, error) {
 	if cluster, ok := client.(*redis.ClusterClient); ok {
-		return discoverCluster(ctx, cluster, d.prefix)
+		return d.discoverCluster(ctx, cluster)
 	}
 	return topology{primaries: []*primary{{name: d.Name, client: client.(*redis.Client), key: d.prefix.Probe(0), holdsFeeds: true}}}, nil
 }

@@ -145,12 +145,13 @@ func TestClusterWithAnUnassignedSlot(t *testing.T) {
 	firstProbe := wire.Prefix("tc").Probe(0)
 	redistest.Eventually(t, waitTimeout, "no primary has the slot", func() bool {
 		return !slices.ContainsFunc(cluster.Primaries(), func(p *redistest.Server) bool {
-			// This fails once the slot is unassigned. Until its owner has dropped it, gossip brings it back.
+			// DELSLOTS fails on a server that already sees the slot as unassigned. It is repeated until it
+			// fails on all, since gossip restores the slot until its owner has dropped it.
 			return p.Do("CLUSTER", "DELSLOTS", wire.Slot(firstProbe)).Err() == nil
 		})
 	})
 	report := on(t, "redis+cluster://"+cluster.Primaries()[0].Addr()).exits(cli.ExitFailure, "doctor")
-	has(t, report, "serious coverage no primary has 1 of the 16384 slots", "3 serious findings")
+	has(t, report, "serious coverage unassigned slots: 1 of 16384", "3 serious findings")
 	for _, p := range cluster.Primaries() {
 		has(t, report, p.Addr()+" ok version")
 	}

@@ -186,7 +186,7 @@ func (f facts) persistence() finding {
 
 func (f facts) coverage() finding {
 	if f.unassignedSlots > 0 {
-		return serious.says("no primary has %d of the %d slots", f.unassignedSlots, wire.Slots).
+		return serious.says("unassigned slots: %d of %d", f.unassignedSlots, wire.Slots).
 			cure("assign them with redis-cli --cluster fix")
 	}
 	switch f.config["cluster-require-full-coverage"] {

@@ -24,7 +24,7 @@ type facts struct {
 	hello        map[string]any
 	info, config map[string]string // empty if forbidden
 
-	unassignedSlots int
+	unassignedSlots int // in the whole Cluster, so every primary reports the same number
 
 	denied       []string // the ACL rules that the user lacks
 	writeRefusal string   // for any other reason than the ACL
