@@ -61,8 +61,8 @@ var cures = []struct {
 	{[]string{"cluster support disabled"}, "the server is not part of a Cluster; use a standalone or Sentinel client"},
 }
 
-// Permanent takes an error from conn. It returns that error, with advice on what to change, if
-// retrying will not make it go away. Otherwise it returns nil.
+// Permanent returns err, with advice on what to change, if retrying will not make it go
+// away. Otherwise it returns nil. conn is the connection that returned err.
 func Permanent(conn driver.Conn, err error) error {
 	if errors.Is(err, driver.ErrUnsuitable) || errors.Is(err, errNoPubSub) {
 		return err
@@ -79,7 +79,8 @@ func Permanent(conn driver.Conn, err error) error {
 	if !link.Answered(err) || slices.ContainsFunc(temporary, mentions) {
 		return nil
 	}
-	// A Cluster client returns a redirection that it could not follow, as while a shard is down.
+	// From a Cluster client, a redirection is temporary: the client could not follow it, for
+	// example because a shard is down.
 	if conn.Cluster() && (link.HasCode(err, "MOVED") || link.HasCode(err, "ASK")) {
 		return nil
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/tiercache/tiercache/internal/access"
 )
 
-// A client only tells its kind.
+// A client is a driver.Conn that implements only Cluster.
 type client struct {
 	driver.Conn
 	cluster bool

@@ -30,7 +30,7 @@ type Periodic struct {
 	// When the latest step began, and when the latest one that has ended began.
 	latest, latestEnded clock.Atomic
 	progress            Broadcast
-	hurriedSince        clock.Atomic // the latest time that was given to Hurry
+	hurriedSince        clock.Atomic // the greatest time for which Hurry has asked for a step
 }
 
 // NewPeriodic returns a task that does nothing until Start. subject names what the
@@ -109,7 +109,7 @@ func (p *Periodic) pause(ctx context.Context, began time.Time, failing bool) {
 			time.Sleep(minInterval - time.Since(began))
 		case <-p.hurried:
 			if p.latest.Load() > p.hurriedSince.Load() {
-				continue // the last step began after this request, and so has served it
+				continue // the last step has served every Hurry so far
 			}
 			if failing {
 				time.Sleep(minInterval - time.Since(began))

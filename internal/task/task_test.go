@@ -88,18 +88,18 @@ func TestPeriodic(t *testing.T) {
 
 func TestHurryTakesAStepOnlyIfNoneHasBegunSince(t *testing.T) {
 	for name, test := range map[string]struct {
-		// then runs after a first Hurry(since), whose step is about to begin and takes 1 ms.
-		then func(p *task.Periodic, since clock.Time)
-		want int
+		// askAgain runs after a first Hurry(since), whose step is about to begin and takes 1 ms.
+		askAgain func(p *task.Periodic, since clock.Time)
+		want     int
 	}{
-		"asked again as the step begins": {want: 1, then: func(p *task.Periodic, since clock.Time) {
+		"asked again as the step begins": {want: 1, askAgain: func(p *task.Periodic, since clock.Time) {
 			p.Hurry(since)
 		}},
-		"asked again during the step": {want: 1, then: func(p *task.Periodic, since clock.Time) {
+		"asked again during the step": {want: 1, askAgain: func(p *task.Periodic, since clock.Time) {
 			time.Sleep(ms / 2)
 			p.Hurry(since)
 		}},
-		"an older request does not cancel a newer one": {want: 2, then: func(p *task.Periodic, since clock.Time) {
+		"an older request does not cancel a newer one": {want: 2, askAgain: func(p *task.Periodic, since clock.Time) {
 			time.Sleep(ms / 2)
 			p.Hurry(clock.Now())
 			p.Hurry(since)
@@ -116,8 +116,8 @@ func TestHurryTakesAStepOnlyIfNoneHasBegunSince(t *testing.T) {
 				g.Go(func() { p.Repeat(g.Context(), nil) })
 				since := clock.Now()
 				p.Hurry(since)
-				synctest.Wait() // the task has taken the request, and waits for the clock to pass since
-				test.then(p, since)
+				synctest.Wait() // the task has taken the request, and waits until clock.Now() > since
+				test.askAgain(p, since)
 				time.Sleep(time.Second)
 				if g.Close(); steps != test.want {
 					t.Errorf("the task took %d steps, want %d", steps, test.want)

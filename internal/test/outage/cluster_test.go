@@ -124,8 +124,8 @@ func TestDeadShardCostsOnlyItsOwnKeys(t *testing.T) {
 	}
 }
 
-// On Redis 8.8, go-redis sends a failed shard's commands to any server. If its dials to that shard fail
-// before the node's timeout, it returns the other server's MOVED.
+// On Redis 8.8, go-redis sends a failed shard's commands to any server, which answers MOVED. If dialling
+// the dead shard then fails before the node's timeout, go-redis returns that MOVED. The node must start anyway.
 func TestStartWhileAShardIsMarkedAsFailed(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
