@@ -1,6 +1,20 @@
 package link
 
-import "sync/atomic"
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/clock"
+)
+
+// ReplacedFor is how long a node refuses a primary that has been replaced. Sentinel lets one
+// go on as a primary for about 10 s. The time is limited because the check slows each pipeline,
+// and because an operator may move an address back.
+const ReplacedFor = 30 * time.Second
+
+// ErrReplaced means that an answer came from a primary that has been replaced.
+var ErrReplaced = errors.New("the answer came from a primary that has been replaced")
 
 // Rules say how commands must be sent to a server that is not plain Redis. A node's
 // links share one set, and each rule can change at any time. The zero value suits
@@ -14,6 +28,12 @@ type Rules struct {
 
 	sentPlainRead atomic.Bool
 	primaryCheck  atomic.Pointer[string] // the key given to CheckPrimary, or nil
+	replaced      atomic.Pointer[replacedPrimary]
+}
+
+type replacedPrimary struct {
+	replicationID string
+	until         clock.Time
 }
 
 // Follow makes the link obey rules. It must be called before the link is used.
@@ -31,3 +51,23 @@ func (r *Rules) TakePlainRead() bool { return r.sentPlainRead.Swap(false) }
 // that is now a replica. Without the write, that server would answer reads, with values
 // that may be old.
 func (r *Rules) CheckPrimary(key string) { r.primaryCheck.Store(&key) }
+
+// NoteReplaced makes pipelines fail with ErrReplaced if the server that answers has this replication
+// id. It is for a client whose pool may hold a connection to an old primary that is not yet a
+// replica. It holds for ReplacedFor, and only after CheckPrimary.
+func (r *Rules) NoteReplaced(replicationID string) {
+	r.replaced.Store(&replacedPrimary{replicationID: replicationID, until: clock.Now().Add(ReplacedFor)})
+}
+
+// IsReplaced reports whether a server with this replication id is to be refused.
+func (r *Rules) IsReplaced(replicationID string) bool {
+	return replicationID != "" && replicationID == r.replacedID()
+}
+
+// replacedID returns "" if no server is to be refused.
+func (r *Rules) replacedID() string {
+	if old := r.replaced.Load(); old != nil && clock.Now() < old.until {
+		return old.replicationID
+	}
+	return ""
+}

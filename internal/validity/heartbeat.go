@@ -210,6 +210,9 @@ func (p *primary) runScript(ctx context.Context, key, echoChannel, nonce string)
 	if err == nil {
 		err = p.monitor.addSelf(ctx, key, &reply)
 	}
+	if err == nil && p.config.Rules.IsReplaced(reply.ReplicationID) {
+		err = link.ErrReplaced // a link that is down does not check this itself
+	}
 	switch {
 	case ctx.Err() != nil:
 		return reply, ctx.Err()
@@ -230,6 +233,7 @@ func (p *primary) runScript(ctx context.Context, key, echoChannel, nonce string)
 	suspected := reply.ReplicationID == "" && p.lostSubscription
 	if suspected || p.replicationID != "" && reply.ReplicationID != p.replicationID {
 		p.suspectOldPrimary()
+		p.noteReplacedBy(reply.ReplicationID)
 		p.config.Listener.FailedOver(p.link, p.confirmedAt.Load())
 	}
 	if suspected {
@@ -250,6 +254,15 @@ func (p *primary) runScript(ctx context.Context, key, echoChannel, nonce string)
 func (p *primary) suspectOldPrimary() {
 	if !p.monitor.cluster {
 		p.config.Rules.CheckPrimary(p.probeKey())
+	}
+}
+
+// noteReplacedBy keeps calls away from the server of the last heartbeat, which may go on as a primary
+// for a while. Otherwise a read could take an old value from it, and put that in L1 under the new epoch.
+// successorID is empty if the server no longer gives its id, which does not show that it is another.
+func (p *primary) noteReplacedBy(successorID string) {
+	if !p.monitor.cluster && successorID != "" {
+		p.config.Rules.NoteReplaced(p.replicationID)
 	}
 }
 

@@ -6,6 +6,7 @@ var (
 	heartbeatScript   = newScript("clock", "heartbeat")
 	checkAccessScript = newScript("check_access")
 	clusterScript     = newScript("cluster")
+	replicationScript = newScript("replication_id")
 )
 
 // HeartbeatReply is a primary's answer to a heartbeat.
@@ -41,6 +42,9 @@ func ParseHeartbeatReply(reply driver.Reply) (HeartbeatReply, error) {
 	}
 	return heartbeat, err
 }
+
+// ReplicationID asks a server for the [HeartbeatReply.ReplicationID] alone, as text.
+func ReplicationID(key string) Request { return replicationScript.on(key) }
 
 // CheckAccess tries, on a probe key, the commands that the other scripts use only
 // occasionally. An ACL that forbids one of them is then found at once, and not on

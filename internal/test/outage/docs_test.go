@@ -28,6 +28,7 @@ func TestDocumentedLimits(t *testing.T) {
 		fmt.Sprintf("| Queue of deferred writes | %d MiB |", invalidate.MaxBytes>>20),
 		fmt.Sprintf("| Journal of recent writes | %d MiB |", invalidate.MaxJournalBytes>>20),
 		fmt.Sprintf("| Nested caches whose writes stay in order | %d |", invalidate.MaxNesting),
+		fmt.Sprintf("| Time for which a replaced primary is refused | %d s |", link.ReplacedFor/time.Second),
 		fmt.Sprintf("| Replication lag that a repeat covers | %d s |", invalidate.Lookback/time.Second),
 	} {
 		if !strings.Contains(section, row) {
