@@ -55,7 +55,7 @@ func (c *conn) Cluster() bool {
 	return c.client != nil && c.client.Mode() == rueidis.ClientModeCluster
 }
 
-// Do resends the commands that failed because their connection had closed. It does
+// Do resends commands that failed because their connection had closed. It does
 // not use rueidis's own retries: against a server that is dead or loading they go
 // on until the deadline, and so delay the replies from every other shard.
 func (c *conn) Do(ctx context.Context, commands []driver.Command) []driver.Reply {
@@ -75,6 +75,11 @@ func (c *conn) Do(ctx context.Context, commands []driver.Command) []driver.Reply
 		}
 		if len(lost) == 0 || ctx.Err() != nil {
 			break
+		}
+		if !c.Cluster() {
+			// All of them, since the first may check which server answers the rest.
+			replies = c.send(ctx, commands)
+			continue
 		}
 		for i, reply := range c.send(ctx, lost) {
 			replies[indexes[i]] = reply

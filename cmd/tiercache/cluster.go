@@ -105,8 +105,8 @@ func (d *deployment) readSlots(ctx context.Context) (_ slotRanges, err error) {
 		options.Addr = addr
 		go func() {
 			server := redis.NewClient(options)
-			defer server.Close() //nolint:errcheck // Nothing is lost.
-			replies <- server.ClusterSlots(ctx)
+			defer server.Close()                //nolint:errcheck // Nothing is lost.
+			replies <- server.ClusterSlots(ctx) //nolint:staticcheck // See discoverCluster for why not CLUSTER SHARDS.
 		}()
 	}
 	for range d.Client.Addrs {

@@ -67,22 +67,22 @@ func (l *Link) sendGroups(ctx context.Context, groups []group, style style) []dr
 }
 
 // sendToPrimary sends commands in one pipeline. After Rules.CheckPrimary, it fails them
-// all if a replica or a replaced primary answered. It does not retry, because the driver
-// has already tried other connections.
+// all if a replica or a replaced primary answered. It does not retry. After a replica's answer
+// the driver has already tried other connections, and ErrReplaced is left to attemptFailed.
 func (l *Link) sendToPrimary(ctx context.Context, commands []driver.Command) []driver.Reply {
 	key := l.rules.primaryCheck.Load()
 	if key == nil {
 		return l.conn.Do(ctx, commands)
 	}
-	checks, replacedID := []driver.Command{{Args: []string{"DEL", *key}, KeyAt: 1}}, l.rules.replacedID()
-	if replacedID != "" {
+	checks, askID := []driver.Command{{Args: []string{"DEL", *key}, KeyAt: 1}}, l.rules.anyReplaced()
+	if askID {
 		checks = append(checks, wire.ReplicationID(*key).InFull())
 	}
 	replies := l.conn.Do(ctx, slices.Concat(checks, commands))
 	switch {
 	case HasCode(replies[0].Err, "READONLY"):
 		return slices.Repeat(replies[:1], len(commands))
-	case replacedID != "" && replies[1].Text == replacedID:
+	case askID && l.rules.IsReplaced(replies[1].Text):
 		return slices.Repeat([]driver.Reply{{Err: ErrReplaced}}, len(commands))
 	}
 	return replies[len(checks):]

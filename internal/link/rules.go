@@ -2,6 +2,7 @@ package link
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +28,8 @@ type Rules struct {
 	OneKeyPerScript atomic.Bool
 
 	sentPlainRead atomic.Bool
-	primaryCheck  atomic.Pointer[string] // the key given to CheckPrimary, or nil
-	replaced      atomic.Pointer[replacedPrimary]
+	primaryCheck  atomic.Pointer[string]            // the key given to CheckPrimary, or nil
+	replaced      atomic.Pointer[[]replacedPrimary] // oldest first
 }
 
 type replacedPrimary struct {
@@ -54,20 +55,29 @@ func (r *Rules) CheckPrimary(key string) { r.primaryCheck.Store(&key) }
 
 // NoteReplaced makes pipelines fail with ErrReplaced if the server that answers has this replication
 // id. It is for a client whose pool may hold a connection to an old primary that is not yet a
-// replica. It holds for ReplacedFor, and only after CheckPrimary.
+// replica. It holds for ReplacedFor, and only after CheckPrimary. Calls must not overlap.
 func (r *Rules) NoteReplaced(replicationID string) {
-	r.replaced.Store(&replacedPrimary{replicationID: replicationID, until: clock.Now().Add(ReplacedFor)})
+	now := clock.Now()
+	list := slices.DeleteFunc(slices.Clone(r.replacedPrimaries()), func(old replacedPrimary) bool { return now >= old.until })
+	r.replaced.Store(new(append(list, replacedPrimary{replicationID: replicationID, until: now.Add(ReplacedFor)})))
 }
 
 // IsReplaced reports whether a server with this replication id is to be refused.
 func (r *Rules) IsReplaced(replicationID string) bool {
-	return replicationID != "" && replicationID == r.replacedID()
+	return replicationID != "" && slices.ContainsFunc(r.replacedPrimaries(), func(old replacedPrimary) bool {
+		return old.replicationID == replicationID && clock.Now() < old.until
+	})
 }
 
-// replacedID returns "" if no server is to be refused.
-func (r *Rules) replacedID() string {
-	if old := r.replaced.Load(); old != nil && clock.Now() < old.until {
-		return old.replicationID
+// anyReplaced reports whether some server is to be refused.
+func (r *Rules) anyReplaced() bool {
+	list := r.replacedPrimaries()
+	return len(list) > 0 && clock.Now() < list[len(list)-1].until
+}
+
+func (r *Rules) replacedPrimaries() []replacedPrimary {
+	if list := r.replaced.Load(); list != nil {
+		return *list
 	}
-	return ""
+	return nil
 }

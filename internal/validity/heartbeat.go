@@ -41,6 +41,7 @@ type primary struct {
 	// Only heartbeat, whose calls never overlap, uses the rest.
 	subscription     *subscription // nil between two subscriptions
 	replicationID    string        // in the last reply
+	predecessorID    string        // in the last reply
 	lostSubscription bool          // whether a subscription was lost after that reply
 	probe            uint32        // the number of a probe key that is routed here
 }
@@ -240,7 +241,7 @@ func (p *primary) runScript(ctx context.Context, key, echoChannel, nonce string)
 		p.monitor.suspicions.Add(1)
 	}
 	p.digest.Store(uint64(wire.DigestOf(p.id + reply.ReplicationID)))
-	p.replicationID, p.lostSubscription = reply.ReplicationID, false
+	p.replicationID, p.predecessorID, p.lostSubscription = reply.ReplicationID, reply.PredecessorID, false
 
 	if p.link.Err() != nil {
 		p.link.Restore()
@@ -259,9 +260,12 @@ func (p *primary) suspectOldPrimary() {
 
 // noteReplacedBy keeps calls away from the server of the last heartbeat, which may go on as a primary
 // for a while. Otherwise a read could take an old value from it, and put that in L1 under the new epoch.
-// successorID is empty if the server no longer gives its id, which does not show that it is another.
-func (p *primary) noteReplacedBy(successorID string) {
-	if !p.monitor.cluster && successorID != "" {
+func (p *primary) noteReplacedBy(replicationID string) {
+	switch {
+	case p.monitor.cluster:
+	case replicationID == "": // it may be the same server, with INFO withdrawn
+	case replicationID == p.predecessorID: // it is this heartbeat that has reached the old primary
+	default:
 		p.config.Rules.NoteReplaced(p.replicationID)
 	}
 }

@@ -118,7 +118,7 @@ func (c *faultyConn) Do(ctx context.Context, commands []driver.Command) []driver
 		time.Sleep(time.Millisecond)
 	}
 	replies := c.Server.Do(ctx, commands)
-	if fields := replies[len(replies)-1].Array; len(fields) == 4 { // a heartbeat's reply
+	if fields := replies[len(replies)-1].Array; len(fields) == 5 { // a heartbeat's reply
 		c.set(func(f *faults) {
 			if fields[1].Text = f.replicationID; f.subscription != nil && f.subscription.elsewhere {
 				fields[2].Int = 0

@@ -16,6 +16,8 @@ type HeartbeatReply struct {
 	// which is when Redis may have forgotten a write. It is empty if the server does
 	// not report one.
 	ReplicationID string
+	// PredecessorID is the replication id of the primary that this server took over from, if any.
+	PredecessorID string
 	// Subscribed is whether the node's subscription is on the server that replied.
 	Subscribed bool
 	// Self is the primary's own line of CLUSTER NODES. It is set only on Cluster, and
@@ -32,11 +34,11 @@ func Heartbeat(key, echo, nonce string, cluster bool) Request {
 
 // ParseHeartbeatReply reads the reply to Heartbeat.
 func ParseHeartbeatReply(reply driver.Reply) (HeartbeatReply, error) {
-	f, err := Fields(reply, 4)
+	f, err := Fields(reply, 5)
 	if err != nil {
 		return HeartbeatReply{}, err
 	}
-	heartbeat := HeartbeatReply{Time: Micros(f[0].Int), ReplicationID: f[1].Text, Subscribed: f[2].Int > 0}
+	heartbeat := HeartbeatReply{Time: Micros(f[0].Int), ReplicationID: f[1].Text, PredecessorID: f[4].Text, Subscribed: f[2].Int > 0}
 	if f[3].Text != "" {
 		heartbeat.Self, err = parseClusterNode(f[3].Text)
 	}

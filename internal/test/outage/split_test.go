@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -89,6 +90,26 @@ func TestAReplacedPrimaryIsRefused(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A node that starts after a failover meets the new primary first, and must not take it for the old one.
+func TestAnOldPrimaryDoesNotReplaceItsSuccessor(t *testing.T) {
+	eachClient(t, func(t *testing.T, client redistest.Client) {
+		sentinel := redistest.StartSentinel(t)
+		old := sentinel.Primary()
+		sentinel.Failover()
+		pool := &strayPool{Conn: client.Dial(t, old.Target()), next: client.Dial(t, sentinel.Primary().Target())}
+		pool.moved.Store(true)
+		n := newOrigin().connect(t, pool, quick)
+
+		pool.strays.Store(new(func(driver.Command) bool { return true }))
+		n.awaitCutOff()
+		redistest.Eventually(t, waitTimeout, "the node has met the old primary, or that has been demoted", func() bool {
+			return n.log.count(repeatLine) > 0 || strings.Contains(old.Do("INFO", "replication").String(), "role:slave")
+		})
+		pool.strays.Store(nil)
+		redistest.Eventually(t, link.ReplacedFor*2/3, "the node is back on the new primary", func() bool { return n.Status().Connected })
+	})
 }
 
 // In a failover, go-redis closes the connections in its pool. One that it is still dialling joins

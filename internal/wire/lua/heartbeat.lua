@@ -5,6 +5,7 @@ redis.call('DEL', KEYS[1])
 
 local info = redis.pcall('INFO', 'replication')
 local primary = type(info) == 'string' and info:match('master_replid:(%w+)') or ''
+local predecessor = type(info) == 'string' and info:match('master_replid2:(%w+)') or ''
 
 -- Receiving the nonce does not prove that the subscription is on this server:
 -- PUBLISH also reaches its replicas, such as a demoted primary.
@@ -25,4 +26,4 @@ if type(nodes) == 'string' then
   end
 end
 
-return {micros(), primary, subscribers or 0, myself}
+return {micros(), primary, subscribers or 0, myself, predecessor}
