@@ -305,39 +305,15 @@ func fillPool(t *testing.T, conn driver.Conn, server *redistest.Server, n int) {
 	blocked.Wait()
 }
 
-// A pool can keep a connection to the old primary out of sight until the load rises.
-// splitPool sends the reads of entries there, and everything else to the new primary.
-type splitPool struct {
-	driver.Conn
-	old   driver.Conn
-	moved atomic.Pointer[driver.Conn]
-}
-
-func (p *splitPool) current() driver.Conn {
-	if next := p.moved.Load(); next != nil {
-		return *next
-	}
-	return p.old
-}
-
-func (p *splitPool) Do(ctx context.Context, commands []driver.Command) []driver.Reply {
-	if slices.ContainsFunc(commands, func(c driver.Command) bool { return c.Args[0] == "GET" && strings.HasPrefix(c.Args[1], keyPrefix) }) {
-		return p.old.Do(ctx, commands)
-	}
-	return p.current().Do(ctx, commands)
-}
-
-func (p *splitPool) Subscribe(ctx context.Context, key string, channels []string, deliver func(driver.Message)) (driver.Subscription, error) {
-	return p.current().Subscribe(ctx, key, channels, deliver)
-}
-
+// A pool can keep a connection to the old primary out of sight until the load rises. Here the
+// reads of entries go there, and everything else to the new primary.
 func TestAnOldPrimaryStillAnswersReads(t *testing.T) {
 	for name, keepsSubscription := range map[string]bool{"it keeps the subscription": true, "it closes the subscription": false} {
 		t.Run(name, func(t *testing.T) {
 			eachClient(t, func(t *testing.T, client redistest.Client) {
 				old, next, o := redistest.Start(t), redistest.Start(t), newOrigin()
-				conn := client.Dial(t, old.Target())
-				pool := &splitPool{Conn: conn, old: conn}
+				pool := &strayPool{Conn: client.Dial(t, old.Target()), next: client.Dial(t, next.Target())}
+				pool.strays.Store(new(func(c driver.Command) bool { return c.Args[0] == "GET" && strings.HasPrefix(c.Args[1], keyPrefix) }))
 				n := o.connect(t, pool, steady)
 				n.warm("k")
 
@@ -351,7 +327,7 @@ func TestAnOldPrimaryStillAnswersReads(t *testing.T) {
 					do(t, old, "CLIENT", "KILL", "TYPE", "pubsub")
 					n.awaitLog("subscription lost")
 				}
-				pool.moved.Store(new(client.Dial(t, next.Target())))
+				pool.moved.Store(true)
 				n.awaitLog("subscription lost")
 				n.awaitConnected()
 				n.change("k")
